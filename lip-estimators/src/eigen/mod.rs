@@ -102,7 +102,8 @@ pub struct SmallestNonzero<V> {
 /// Extreme eigenvalues with their multiplicity, by Lanczos with full reorthogonalisation and thick restart.
 ///
 /// For k eigenvalues it iterates on a block of k vectors, because a single one finds only one copy
-/// of a repeated eigenvalue.
+/// of a repeated eigenvalue. A converged run can still miss an eigenvalue that lies m tolerances
+/// further out, but only if the start is m times closer than usual to orthogonal to its vector.
 ///
 /// ```
 /// use lip_estimators::nalgebra::{DMatrix, DVector};

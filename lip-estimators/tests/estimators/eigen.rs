@@ -4,6 +4,8 @@ use lip_estimators::nalgebra::DMatrix;
 use lip_estimators::strategies::{positive_spectrum, spectrum, symmetric};
 use lip_estimators::*;
 use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 
 use crate::support::*;
 
@@ -161,4 +163,31 @@ fn lockstep_gives_each_problem_its_own_result() {
         largest_in_lockstep(0, &space, Method::Lanczos, &options, |_| Err("unused".into())).unwrap(),
         []
     );
+}
+
+/// Being off by k tolerances takes a start k times closer than usual to orthogonal to the eigenvector.
+#[test]
+fn only_an_unlucky_start_misses_the_largest_eigenvalue() {
+    let (strategy, mut runner) = (spectrum(1..90), TestRunner::new(seeded(1)));
+    let mut misses = Vec::new();
+    for seed in 0..10_000 {
+        let mut values = strategy.new_tree(&mut runner).unwrap().current();
+        values.sort_by(|a, b| b.total_cmp(a));
+        let (dimension, mut overlap) = (values.len(), None);
+        let mut inner = diagonal_operator(dimension, |i| values[i]);
+        let operator = from_fn(inner.space(), |block: &[Host]| {
+            overlap.get_or_insert(block[0][0].abs() * (dimension as f64).sqrt());
+            inner.apply(block)
+        });
+        let options = IterationOptions { basis_size: Some(8), ..iteration(1e-4, seed) };
+        let found = lanczos(operator, Which::Largest(1), &options).unwrap().values()[0];
+        let tolerances = (values[0] - found) / (1e-4 * values[0].max(-values[dimension - 1]));
+        if tolerances > 1.0 {
+            assert!(overlap.unwrap() * tolerances <= 1.0);
+            misses.push(tolerances);
+        }
+    }
+    let far = misses.iter().filter(|&&tolerances| tolerances > 10.0).count();
+    println!("of 10000 runs, {} are off by more than the tolerance, {far} by ten times it", misses.len());
+    assert!(misses.len() < 100);
 }
