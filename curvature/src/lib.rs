@@ -1,0 +1,1 @@
+//! Lipschitz constants, Hessian spectra and gradient noise of neural networks

@@ -1,0 +1,1 @@
+//! Sweeps and figures on double descent and the Lipschitz constant of deep networks

@@ -1,0 +1,1 @@
+//! ConvNet, ResNet18 and MLP graphs, their initialisation and their weight files

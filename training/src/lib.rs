@@ -1,0 +1,1 @@
+//! Image data sets, label noise and reproducible SGD training
