@@ -1,0 +1,59 @@
+//! Each sample's inner products among several activations.
+
+use super::buffer::Image;
+use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
+
+/// Vectors of each activation that are multiplied before moving on, so that all of them stay in cache.
+const CHUNK: usize = 48;
+/// Chunks that are summed in float32 before moving to float64.
+const CHUNKS_PER_CARRY: usize = 32;
+
+/// Σᵢ a[i]·b[i], lane by lane.
+#[inline(always)]
+pub(super) fn dot<S: Isa>(simd: S, a: &[Vector<S>], b: &[Vector<S>]) -> Lanes<S> {
+    let mut sums = [Lanes::zero(simd); 4];
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    for (a, b) in a.iter().zip(b) {
+        for (index, sum) in sums.iter_mut().enumerate() {
+            *sum = sum.plus_product(Lanes(simd, a[index]), Lanes(simd, b[index]));
+        }
+    }
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        sums[0] = sums[0].plus_product(Lanes(simd, a), Lanes(simd, b));
+    }
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
+}
+
+/// Adds each lane to its float64 total.
+#[inline(always)]
+pub(super) fn carry<S: Isa>(totals: &mut [f64; MAX_LANES], addend: Lanes<S>) {
+    for (total, &value) in totals.iter_mut().zip(addend.values()) {
+        *total += f64::from(value);
+    }
+}
+
+pub(super) fn gram<S: Isa>(simd: S, buffers: &[Image<S>], size: usize, rows: usize) -> Vec<f64> {
+    let order = buffers.len();
+    let mut totals = vec![[0.0; MAX_LANES]; order * order];
+    let mut sums = vec![Lanes::zero(simd); order * order];
+    vectorised!(simd, {
+        for (chunk, start) in (0..size).step_by(CHUNK).enumerate() {
+            let end = size.min(start + CHUNK);
+            for (i, a) in buffers.iter().enumerate() {
+                for (b, sum) in buffers[..=i].iter().zip(&mut sums[i * order..]) {
+                    *sum = *sum + dot(simd, &a.values[start..end], &b.values[start..end]);
+                }
+            }
+            if end == size || (chunk + 1) % CHUNKS_PER_CARRY == 0 {
+                for (totals, sum) in totals.iter_mut().zip(&mut sums) {
+                    carry(totals, std::mem::replace(sum, Lanes::zero(simd)));
+                }
+            }
+        }
+    });
+    let mut gram = Vec::with_capacity(rows * order * order);
+    for (lane, i) in (0..rows).flat_map(|lane| (0..order).map(move |i| (lane, i))) {
+        gram.extend((0..order).map(|j| totals[i.max(j) * order + i.min(j)][lane]));
+    }
+    gram
+}

@@ -1,0 +1,231 @@
+//! The float32 CPU kernels. Samples lie in the SIMD lanes.
+//!
+//! An activation is `[pixel][channel]` of vectors, each holding one value of every sample in the group.
+//! Any channel count thus fills the vectors, and per-sample results fall out of the lanes. Unused lanes
+//! get zero inputs and cotangents.
+
+mod affine;
+mod buffer;
+mod direct;
+mod gram;
+mod layout;
+mod pool;
+mod product;
+mod simd;
+mod weight_gradient;
+mod weights;
+mod winograd;
+mod writer;
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use self::affine::AffinePlan;
+use self::buffer::{Image, Vectors};
+use self::pool::PoolPlan;
+use self::simd::{Isa, Lanes, vectorised};
+use self::weights::Weights;
+use self::writer::Writer;
+use super::{Convolution, Flow, Kernels, Sink};
+use crate::engine::{Program, Runner};
+use crate::tensors::with_f32;
+use crate::{Affine, Device, Geometry, Graph, InstructionSet, Masks, Result, Shape, Tensor};
+
+/// Plans a graph for one instruction set.
+type Compiler = Box<dyn FnOnce(&Arc<Graph>) -> Result<Box<dyn Runner>>>;
+
+/// `None` if this processor lacks the instructions.
+pub(crate) fn find(set: InstructionSet) -> Option<Compiler> {
+    fn compiler<S: Isa>(simd: S) -> Compiler {
+        Box::new(move |graph| Program::boxed(Tuned(simd), graph))
+    }
+    match set {
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx512 => pulp::x86::V4::try_new().map(compiler),
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx2 => pulp::x86::V3::try_new().map(compiler),
+        #[cfg(target_arch = "aarch64")]
+        InstructionSet::Neon => pulp::aarch64::Neon::try_new().map(compiler),
+        InstructionSet::Portable => Some(compiler(pulp::Scalar128b)),
+        _ => None,
+    }
+}
+
+struct Tuned<S>(S);
+
+struct Scratch<S: Isa> {
+    inputs: Vectors<S>,
+    outputs: Vectors<S>,
+    transposed: Vectors<S>,
+    sums: Vectors<S>,
+    zeros: Vectors<S>,
+}
+
+impl<S: Isa> Default for Scratch<S> {
+    fn default() -> Self {
+        Self {
+            inputs: Vectors::default(),
+            outputs: Vectors::default(),
+            transposed: Vectors::default(),
+            sums: Vectors::default(),
+            zeros: Vectors::default(),
+        }
+    }
+}
+
+/// Below this many weights, waking another thread costs more than it saves.
+const PARALLEL_WEIGHTS: usize = 1 << 15;
+
+/// Runs `job` on each piece of about `len` items, numbered, and on several threads if `parallel`.
+fn for_pieces<T: Send>(items: &mut [T], len: usize, parallel: bool, job: impl Fn(usize, &mut [T]) + Sync) {
+    if parallel {
+        items.par_chunks_mut(len).enumerate().for_each(|(index, piece)| job(index, piece));
+    } else {
+        items.chunks_mut(len).enumerate().for_each(|(index, piece)| job(index, piece));
+    }
+}
+
+/// Runs `job` on rayon's own threads if it pays, and tells it so.
+fn on_threads<T: Send>(weights: usize, threads: usize, job: impl FnOnce(bool) -> T + Send) -> T {
+    if threads > 1 && weights >= PARALLEL_WEIGHTS { rayon::scope(|_| job(true)) } else { job(false) }
+}
+
+impl<S: Isa> Kernels for Tuned<S> {
+    type Buffer = Image<S>;
+    type Scratch = Scratch<S>;
+    type Affine = AffinePlan;
+    type Pool = PoolPlan;
+    type Weights = Weights<S>;
+    /// In the layout of the forward panels, or empty.
+    type Gradient = Vectors<S>;
+
+    const THREADS_ITSELF: bool = false;
+
+    fn group_size(&self) -> usize {
+        S::LANES
+    }
+
+    fn plan_affine(&self, layer: &Affine) -> Result<AffinePlan> {
+        Ok(AffinePlan::new(layer, S::LANES))
+    }
+
+    fn plan_pool(&self, geometry: Geometry) -> Result<PoolPlan> {
+        Ok(PoolPlan::new(geometry))
+    }
+
+    fn pack(&self, plans: &[AffinePlan], flat: &Tensor, to: &mut [Weights<S>], threads: usize) -> Result<()> {
+        with_f32(flat, |flat| {
+            on_threads(flat.len(), threads, |parallel| {
+                for_pieces(to, 1, parallel, |layer, to| to[0].pack(self.0, &plans[layer], flat, parallel));
+            });
+        })
+    }
+
+    fn load(&self, inputs: &Tensor, samples: &[usize], shape: Shape, to: &mut Image<S>) -> Result<()> {
+        with_f32(inputs, |inputs| layout::gather(self.0, inputs, samples, shape, &mut to.values))
+    }
+
+    fn write(&self, values: &[f64], shape: Shape, to: &mut Image<S>) -> Result<()> {
+        layout::write::<S>(values, shape, &mut to.values);
+        Ok(())
+    }
+
+    fn read(&self, from: &Image<S>, shape: Shape, rows: usize) -> Result<Vec<f64>> {
+        Ok(layout::read::<S>(&from.values, shape, rows))
+    }
+
+    fn convolve(
+        &self,
+        plan: &AffinePlan,
+        weights: &Weights<S>,
+        kind: Convolution,
+        from: &Image<S>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let (plan, weights) = match kind {
+            Convolution::Transposed => (&plan.backward, &weights.backward),
+            _ => (&plan.forward, &weights.forward),
+        };
+        let with_bias = matches!(kind, Convolution::Affine(_));
+        let mut writer = Writer::new(self.0, sink, plan.output.size());
+        match &plan.winograd {
+            Some(tiling) if kind != Convolution::Affine(Masks::Exact) => {
+                tiling.convolve(weights, with_bias, &from.values, &mut writer, scratch);
+            }
+            _ => plan.convolve(&weights.panels, with_bias, &from.values, &mut writer),
+        }
+        Ok(())
+    }
+
+    fn pool(
+        &self,
+        plan: &PoolPlan,
+        maxima_of: Option<&Image<S>>,
+        flow: Flow,
+        from: &Image<S>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let winners = maxima_of.map(|activation| plan.winners(self.0, &activation.values, &mut scratch.sums));
+        plan.apply(self.0, winners, flow, &from.values, sink);
+        Ok(())
+    }
+
+    fn add_gradient(
+        &self,
+        plan: &AffinePlan,
+        x: &Image<S>,
+        c: &Image<S>,
+        with_bias: bool,
+        sum: &mut Vectors<S>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let sum = sum.sized(plan.forward.packed_len(S::LANES));
+        weight_gradient::add(self.0, plan, &x.values, &c.values, with_bias, sum, scratch);
+        Ok(())
+    }
+
+    fn gradient_norms(
+        &self,
+        plan: &AffinePlan,
+        x: &Image<S>,
+        c: &Image<S>,
+        rows: usize,
+        scratch: &mut Scratch<S>,
+    ) -> Result<Vec<[f64; 2]>> {
+        Ok(weight_gradient::norms(self.0, plan, &x.values, &c.values, scratch)[..rows].to_vec())
+    }
+
+    fn gram(&self, buffers: &[Image<S>], shape: Shape, rows: usize) -> Result<Vec<f64>> {
+        Ok(gram::gram(self.0, buffers, shape.size(), rows))
+    }
+
+    fn drain_into(&self, sum: &mut Vectors<S>, part: &mut Vectors<S>, scale: f64) -> Result<()> {
+        let simd = self.0;
+        let sum = sum.sized(part.len());
+        vectorised!(simd, {
+            for (sum, part) in sum.iter_mut().zip(part.iter_mut()) {
+                *sum = Lanes(simd, *sum).plus_times(scale as f32, Lanes(simd, *part)).1;
+                *part = Lanes::zero(simd).1;
+            }
+        });
+        Ok(())
+    }
+
+    fn drain_flat(&self, plans: &[AffinePlan], sums: &mut [Vectors<S>], threads: usize) -> Result<Tensor> {
+        let len = plans.last().map_or(0, |plan| plan.layer.bias.end);
+        let mut flat = vec![0.0; len];
+        let mut rest = &mut flat[..];
+        let slices = plans.iter().filter_map(|plan| rest.split_off_mut(..plan.layer.range().len()));
+        let mut layers: Vec<_> = slices.zip(sums).collect();
+        on_threads(len, threads, |parallel| {
+            for_pieces(&mut layers, 1, parallel, |layer, piece| {
+                let (flat, sum) = &mut piece[0];
+                weights::drain(self.0, &plans[layer], sum, flat, parallel);
+            });
+        });
+        Ok(Tensor::from_vec(flat, len, &Device::Cpu)?)
+    }
+}

@@ -1,0 +1,133 @@
+//! A graph with its parameters, ready to run.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::engine::Runner;
+use crate::examples::check_samples;
+use crate::{Backend, DType, Error, Graph, Group, Pass, Result, Shape, Tensor, tensors};
+
+/// A [`Graph`] with one flat vector of parameters.
+///
+/// The parameters' number type and device are the network's: inputs and directions are converted to them.
+pub struct Network {
+    graph: Arc<Graph>,
+    parameters: Tensor,
+    runner: Box<dyn Runner>,
+    threads: usize,
+}
+
+/// What [`Network::run`] returns.
+#[derive(Clone, Debug)]
+pub struct PassOutput<T> {
+    /// What the visitor returned for each group, joined in the order of the samples.
+    pub values: Vec<T>,
+    /// The sum of all that the groups accumulated in parameter space, if any did.
+    pub sum: Option<Tensor>,
+}
+
+impl Network {
+    /// A network on the fastest kernels for its parameters, using all of rayon's threads.
+    pub fn new(graph: impl Into<Arc<Graph>>, parameters: &Tensor) -> Result<Self> {
+        Self::with_backend(graph, parameters, Backend::Auto)
+    }
+
+    /// A network on the given kernels.
+    pub fn with_backend(graph: impl Into<Arc<Graph>>, parameters: &Tensor, backend: Backend) -> Result<Self> {
+        let graph = graph.into();
+        graph.check_flat("the parameter vector", parameters)?;
+        if !matches!(parameters.dtype(), DType::F32 | DType::F64) {
+            return Err(Error::DType(parameters.dtype()));
+        }
+        let parameters = parameters.detach().force_contiguous()?;
+        let mut runner = backend.compile(&graph, &parameters)?;
+        runner.load(&parameters, 1)?;
+        Ok(Self { graph, parameters, runner, threads: rayon::current_num_threads() })
+    }
+
+    /// Limits the threads that a pass uses. One thread means the caller's own.
+    pub fn set_threads(&mut self, threads: usize) {
+        self.threads = threads.max(1);
+    }
+
+    /// The architecture.
+    pub fn graph(&self) -> &Arc<Graph> {
+        &self.graph
+    }
+
+    /// The flat parameter vector. Later changes to the network leave this tensor as it is.
+    pub fn parameters(&self) -> &Tensor {
+        &self.parameters
+    }
+
+    /// Replaces the parameters with a copy of the given ones.
+    pub fn set_parameters(&mut self, parameters: &Tensor) -> Result<()> {
+        self.graph.check_flat("the parameter vector", parameters)?;
+        self.parameters = tensors::like(parameters, &self.parameters)?.copy()?;
+        self.runner.load(&self.parameters, self.threads)
+    }
+
+    /// Runs each group of samples forward, then hands it to `visit`, on several threads at once.
+    ///
+    /// Every derivative in this workspace is such a visitor. This one finds the gradient of the sum of
+    /// all outputs:
+    ///
+    /// ```
+    /// # use lip_autodiff::*;
+    /// # let (mut builder, x) = GraphBuilder::new(Shape::new(2, 1, 1))?;
+    /// # let y = builder.dense("fc", x, 1)?;
+    /// # let network = Network::new(builder.finish(y)?, &Tensor::new(&[1f32, 1., 0.], &Device::Cpu)?)?;
+    /// let inputs = Tensor::new(&[[1f32, 2.], [3., 4.]], &Device::Cpu)?;
+    /// let output = network.run(Pass::over(&inputs), |group| {
+    ///     group.accumulate_pullback(&vec![1.0; group.outputs().len()])?;
+    ///     Ok::<_, Error>(group.outputs().to_vec())
+    /// })?;
+    /// assert_eq!(output.values, [3.0, 7.0]);
+    /// assert_eq!(output.sum.unwrap().to_vec1::<f32>()?, [4.0, 6.0, 2.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn run<T: Send, E: From<Error> + Send>(
+        &self,
+        pass: Pass<'_>,
+        visit: impl Fn(&mut dyn Group) -> Result<Vec<T>, E> + Sync,
+    ) -> Result<PassOutput<T>, E> {
+        let results = Mutex::new(Vec::new());
+        let sum = self.run_checked(pass, &|index, group| {
+            let result = visit(group);
+            let go_on = result.is_ok();
+            results.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
+            go_on
+        })?;
+        let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+        results.sort_by_key(|&(index, _)| index);
+        let mut values = Vec::new();
+        for (_, result) in results {
+            values.extend(result?);
+        }
+        Ok(PassOutput { values, sum })
+    }
+
+    fn run_checked(&self, pass: Pass<'_>, visit: &crate::engine::Visitor<'_>) -> Result<Option<Tensor>> {
+        let expected = self.graph.input_shape();
+        if Shape::of_batch(pass.inputs.dims()).ok() != Some(expected) {
+            return Err(Error::InputShape { expected, found: pass.inputs.dims().into() });
+        }
+        let count = pass.inputs.dim(0)?;
+        let all: Vec<usize> = if pass.samples.is_none() { (0..count).collect() } else { Vec::new() };
+        let samples = pass.samples.unwrap_or(&all);
+        check_samples(samples, count)?;
+        let inputs = tensors::like(pass.inputs, &self.parameters)?;
+        let convert = |direction| {
+            self.graph.check_flat("the direction", direction)?;
+            tensors::like(direction, &self.parameters)
+        };
+        let direction = pass.direction.map(convert).transpose()?;
+        let pass = Pass { inputs: &inputs, direction: direction.as_ref(), ..pass };
+        self.runner.run(pass, samples, self.threads, visit)
+    }
+}
+
+impl std::fmt::Debug for Network {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Network").field("parameters", &self.parameters).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,122 @@
+//! The few operations on whole tensors that candle lacks.
+
+use candle_core::{CpuStorage, InplaceOp2, Layout, Storage};
+
+use crate::{DType, Device, Error, Result, Tensor};
+
+/// The values as float64 on the host, in row-major order.
+pub fn to_host(tensor: &Tensor) -> Result<Vec<f64>> {
+    Ok(tensor.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?)
+}
+
+/// A vector of `values` with the number type and device of `model`.
+pub fn from_host(values: &[f64], model: &Tensor) -> Result<Tensor> {
+    like(&Tensor::from_slice(values, values.len(), &Device::Cpu)?, model)
+}
+
+/// `tensor`, contiguous and with the number type and device of `model`. Copies only if it must.
+pub fn like(tensor: &Tensor, model: &Tensor) -> Result<Tensor> {
+    convert(tensor, model.dtype(), model.device())
+}
+
+/// `tensor`, contiguous and with this number type and device. Copies only if it must.
+pub fn convert(tensor: &Tensor, dtype: DType, device: &Device) -> Result<Tensor> {
+    Ok(tensor.detach().to_dtype(dtype)?.to_device(device)?.contiguous()?)
+}
+
+/// Σ aᵢ·bᵢ, summed in float64.
+pub fn dot(a: &Tensor, b: &Tensor) -> Result<f64> {
+    Error::check_dimensions("the second factor", a.dims(), b.dims())?;
+    if !(is_plain_f32(a) && is_plain_f32(b)) {
+        return Ok((a.to_dtype(DType::F64)? * b.to_dtype(DType::F64)?)?.sum_all()?.to_scalar()?);
+    }
+    let sum = |a: &[f32], b: &[f32]| {
+        // Independent partial sums let the loop vectorise.
+        let mut sums = [0.0; 16];
+        for (a, b) in a.chunks(16).zip(b.chunks(16)) {
+            sums.iter_mut()
+                .zip(a.iter().zip(b))
+                .for_each(|(sum, (&a, &b))| *sum += f64::from(a) * f64::from(b));
+        }
+        sums.iter().sum()
+    };
+    with_f32(a, |a| with_f32(b, |b| sum(a, b)))?
+}
+
+/// The row-major index of the first NaN or infinity.
+pub fn first_non_finite(tensor: &Tensor) -> Result<Option<usize>> {
+    // Whole chunks are tested without branches, which vectorises.
+    const CHUNK: usize = 4096;
+    if !is_host_f32(tensor) {
+        return Ok(to_host(tensor)?.iter().position(|value| !value.is_finite()));
+    }
+    with_f32(&tensor.contiguous()?, |values| {
+        let chunk =
+            values.chunks(CHUNK).position(|chunk| chunk.iter().fold(false, |bad, v| bad | !v.is_finite()))?;
+        Some(chunk * CHUNK + values[chunk * CHUNK..].iter().position(|value| !value.is_finite())?)
+    })
+}
+
+/// y ← keep·y + scale·x, in place where it can be: clones of `y` may change with it.
+///
+/// Float32 results too small to be normal numbers become zero, since they slow many processors down.
+pub fn scale_and_add(y: &mut Tensor, keep: f64, scale: f64, x: &Tensor) -> Result<()> {
+    Error::check_dimensions("the addend", y.dims(), x.dims())?;
+    if is_plain_f32(y) && is_plain_f32(x) && !share_storage(y, x) {
+        y.inplace_op2(x, &ScaleAndAdd { keep: keep as f32, scale: scale as f32 })?;
+    } else {
+        *y = ((&*y * keep)? + (x * scale)?)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn is_host_f32(tensor: &Tensor) -> bool {
+    tensor.dtype() == DType::F32 && tensor.device().is_cpu()
+}
+
+fn is_plain_f32(tensor: &Tensor) -> bool {
+    is_host_f32(tensor) && tensor.is_contiguous()
+}
+
+/// Lends the values of a contiguous float32 tensor on the CPU.
+pub(crate) fn with_f32<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
+    let (storage, layout) = tensor.storage_and_layout();
+    match (&*storage, layout.contiguous_offsets()) {
+        (Storage::Cpu(CpuStorage::F32(values)), Some((start, end))) => Ok(read(&values[start..end])),
+        _ => Err(Error::NotTunable),
+    }
+}
+
+fn share_storage(a: &Tensor, b: &Tensor) -> bool {
+    let address = |tensor: &Tensor| std::ptr::from_ref::<Storage>(&tensor.storage_and_layout().0);
+    address(a) == address(b)
+}
+
+struct ScaleAndAdd {
+    keep: f32,
+    scale: f32,
+}
+
+impl InplaceOp2 for ScaleAndAdd {
+    fn name(&self) -> &'static str {
+        "scale-and-add"
+    }
+
+    fn cpu_fwd(
+        &self,
+        y: &mut CpuStorage,
+        y_at: &Layout,
+        x: &CpuStorage,
+        x_at: &Layout,
+    ) -> candle_core::Result<()> {
+        let (CpuStorage::F32(y), CpuStorage::F32(x)) = (y, x) else {
+            candle_core::bail!("scale-and-add needs f32")
+        };
+        let y = &mut y[y_at.start_offset()..][..y_at.shape().elem_count()];
+        for (y, x) in y.iter_mut().zip(&x[x_at.start_offset()..]) {
+            let sum = self.keep * *y + self.scale * x;
+            *y = if sum.abs() < f32::MIN_POSITIVE { 0.0 } else { sum };
+        }
+        Ok(())
+    }
+}
