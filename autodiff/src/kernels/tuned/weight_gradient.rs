@@ -24,11 +24,14 @@ use crate::{Link, Shape};
 const CHUNK_COLUMNS: usize = 12;
 const CHUNK_ROWS: usize = 32;
 const CHUNK_PANELS: usize = 3;
+/// Output pixels that stay in cache while the direct product by units takes each tap in turn.
+const BLOCK_PIXELS: usize = 16;
 
 pub(super) struct GradientPlan {
     by_units: bool,
-    /// By tap, the pairs of pixels that it joins: for the product by lanes, and for that by units.
+    /// By tap, the pairs of pixels that it joins.
     lane_runs: Vec<Vec<Run>>,
+    /// The same for the product by units, by block of output pixels and then by tap.
     unit_runs: Vec<Vec<Run>>,
     /// Pixels of x from one step of a run by lanes to the next.
     stride: usize,
@@ -52,11 +55,16 @@ impl GradientPlan {
         let panels = units.div_ceil(lanes);
         let first_tap = || links.iter().filter(|link| link.tap == 0);
         let stride = first_tap().zip(first_tap().skip(1)).map(|(a, b)| b.input - a.input).min().unwrap_or(1);
-        let (mut lane_runs, mut unit_runs) = (vec![Vec::new(); taps], vec![Vec::new(); taps]);
+        let mut lane_runs = vec![Vec::new(); taps];
+        let mut unit_runs = vec![Vec::new(); output.pixels().div_ceil(BLOCK_PIXELS) * taps];
         for &Link { output, tap, input } in links {
             let run = Run { a: output * units * lanes, b: input * channels, len: 1 };
             extend_runs(&mut lane_runs[tap], run, units * lanes, stride * channels);
-            unit_runs[tap].push(Run { a: input * channels * lanes, b: output * panels * lanes, len: lanes });
+            unit_runs[output / BLOCK_PIXELS * taps + tap].push(Run {
+                a: input * channels * lanes,
+                b: output * panels * lanes,
+                len: lanes,
+            });
         }
         // In multiply-adds for each tap and input channel. By lanes, both operands are whole vectors, which slows
         // the product, and its lanes must be added up. By units, c is padded to whole panels and transposed.
@@ -257,7 +265,7 @@ impl<S: Isa> Operands<'_, S> {
             transpose_pixel(self.simd, from, to);
         }
         let mut writer = Writer::plain(self.simd, sum, true);
-        for (tap, runs) in plan.unit_runs.iter().enumerate() {
+        for (tap, runs) in (0..self.plan.forward.taps).cycle().zip(&plan.unit_runs) {
             by_units::<S>(self.x, channels, transposed, runs, &plan.unit_columns).write(
                 Repeat::ONCE,
                 tap * channels,

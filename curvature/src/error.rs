@@ -1,0 +1,40 @@
+//! What can go wrong while measuring.
+
+/// The result of anything fallible in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A fault in a measurement's network, data or options.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum Error {
+    #[error("{quantity} is not finite at sample {sample}: the network's numbers overflow or hold a NaN")]
+    NonFiniteSample { quantity: &'static str, sample: usize },
+    #[error("the weights of {0} hold a NaN or an infinity")]
+    NonFiniteWeights(String),
+    #[error("{option} is {value}, but must be {requirement}")]
+    Option { option: &'static str, value: f64, requirement: &'static str },
+    #[error("a dense matrix of dimension {dimension} is past the limit of {limit}")]
+    TooLarge { dimension: usize, limit: usize },
+    #[error(transparent)]
+    Network(#[from] lip_autodiff::Error),
+    #[error(transparent)]
+    Estimator(#[from] lip_estimators::Error),
+}
+
+impl Error {
+    pub(crate) fn require(
+        holds: bool,
+        option: &'static str,
+        value: f64,
+        requirement: &'static str,
+    ) -> Result<()> {
+        if holds { Ok(()) } else { Err(Self::Option { option, value, requirement }) }
+    }
+}
+
+impl From<lip_autodiff::candle::Error> for Error {
+    fn from(error: lip_autodiff::candle::Error) -> Self {
+        Self::Network(error.into())
+    }
+}

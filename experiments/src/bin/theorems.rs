@@ -1,0 +1,5 @@
+//! Makes `theorems`. See `--help`.
+
+fn main() -> std::process::ExitCode {
+    experiments::figure_main(experiments::Figure::Theorems)
+}

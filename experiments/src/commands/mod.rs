@@ -1,0 +1,63 @@
+//! The subcommands of `lip`.
+
+mod measure;
+mod selection;
+mod spectrum;
+mod train;
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::device::DeviceChoice;
+use crate::{bench, figures};
+
+/// Train networks, and measure how smooth and how sharp they are
+#[derive(clap::Parser)]
+#[command(name = "lip", version)]
+pub enum Command {
+    /// Train one network into a folder, or go on with a run that was stopped
+    Train(train::Arguments),
+    /// Measure a run, or a file of weights
+    Measure(measure::Arguments),
+    /// Draw the eigenvalue density of the Hessian, or of another curvature matrix
+    Spectrum(spectrum::Arguments),
+    /// Make any figure, as its own binary does
+    Figure {
+        name: figures::Name,
+        #[command(flatten)]
+        arguments: figures::Arguments,
+    },
+    /// Time the inner loops, and print a line of JSON for each case
+    Bench {
+        /// JOB:NETWORK:WIDTH[:CLASSES], where JOB is train, evaluate, lipschitz, hvp or trace
+        #[arg(required = true)]
+        cases: Vec<bench::Case>,
+        /// The time to spend on each case
+        #[arg(long, default_value_t = 1.0)]
+        seconds: f64,
+        /// Where to run
+        #[arg(long, value_enum, default_value_t)]
+        device: DeviceChoice,
+    },
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Train(arguments) => arguments.run(),
+            Self::Measure(arguments) => arguments.run(),
+            Self::Spectrum(arguments) => arguments.run(),
+            Self::Figure { name, arguments } => name.make(&arguments),
+            Self::Bench { cases, seconds, device } => {
+                let (device, budget) =
+                    (device.open()?, Duration::try_from_secs_f64(seconds).context("--seconds")?);
+                cases.iter().try_for_each(|case| {
+                    let line = serde_json::json!({ "case": case.text, "ms": case.time(&device, budget)? });
+                    Ok(writeln!(std::io::stdout(), "{line}")?)
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `lip train`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use lip_autodiff::{DType, Loss};
+use lip_models::NetworkSpec;
+use lip_training::{Settings, Source};
+
+use crate::data::DataSpec;
+use crate::device::DeviceChoice;
+use crate::overrides::MOST_EPOCHS;
+use crate::preset::Setting;
+use crate::progress::Progress;
+use crate::store::{Record, Run, RunSpec, Status};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// NAME:WIDTH[,option=value], as in convnet:14, resnet18:5 or mlp:100
+    #[arg(long)]
+    network: NetworkSpec,
+    /// fashion-small, fashion-mnist, mnist, cifar10, cifar100, or a path
+    #[arg(long)]
+    data: Source,
+    /// The folder that holds the named data sets
+    #[arg(long, default_value = "data")]
+    data_dir: PathBuf,
+    /// The run's folder
+    #[arg(long)]
+    out: PathBuf,
+    /// The share of training labels to make wrong
+    #[arg(long, default_value_t = 0.0)]
+    noise: f64,
+    /// Train on a fixed random subset of this many examples
+    #[arg(long)]
+    train_size: Option<usize>,
+    /// Epochs of training [default: the paper's 500, or 4000 for resnet18]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(..=MOST_EPOCHS))]
+    epochs: Option<u64>,
+    /// Fixes the initial weights and the order of the batches
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// The learning rate [default: the paper's 0.005, or 0.0001 for resnet18]
+    #[arg(long, aliases = ["lr", "learning-rate"])]
+    rate: Option<f64>,
+    /// SGD's momentum
+    #[arg(long, default_value_t = Settings::default().momentum)]
+    momentum: f64,
+    /// Samples in a step
+    #[arg(long, default_value_t = Settings::default().batch_size)]
+    batch_size: usize,
+    /// Epochs over which the rate rises from a tenth
+    #[arg(long, default_value_t = Settings::default().warmup_epochs)]
+    warmup_epochs: usize,
+    /// cross-entropy or squared
+    #[arg(long, default_value = "cross-entropy")]
+    loss: Loss,
+    /// How many epochs' weights to keep, spaced logarithmically from the start to the end [default: 72]
+    #[arg(long)]
+    checkpoints: Option<usize>,
+    /// Where to train
+    #[arg(long, value_enum, default_value_t)]
+    device: DeviceChoice,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        let Self { network, momentum, batch_size, warmup_epochs, loss, seed, .. } = self;
+        let paper = Setting::paper(network.architecture);
+        let spec = RunSpec {
+            network,
+            data: DataSpec { source: self.data, train_size: self.train_size, noise: self.noise },
+            training: Settings {
+                rate: self.rate.unwrap_or(paper.training.rate),
+                momentum,
+                batch_size,
+                warmup_epochs,
+                loss,
+                seed,
+            },
+            epochs: self.epochs.map_or(paper.epochs, |epochs| epochs as usize),
+            checkpoints: self.checkpoints.unwrap_or(paper.checkpoints),
+        };
+        let (device, epochs) = (self.device.open()?, spec.epochs);
+        let data = spec.data.prepare(&spec.data.source.load(&self.data_dir)?)?;
+        let mut run = Run::in_folder(&self.out, Record::new(spec, &data, &self.data_dir, &device)?)?;
+        let progress = Progress::new(
+            format!("training {network}"),
+            epochs.saturating_sub(run.record.history.len()) as u64,
+        );
+        run.train(&data, &device, |_| progress.advance(1))?;
+        drop(progress);
+        if let Status::Diverged(epoch) = run.record.status {
+            bail!("training diverged in epoch {epoch}: try a smaller --rate, in another folder");
+        }
+
+        let trained = run.network(epochs, &data, DType::F32, &device)?;
+        for (split, examples) in [("train", Some(&data.set.train)), ("test", data.set.test.as_ref())] {
+            if let Some(scores) =
+                examples.map(|examples| lip_curvature::scores(&trained, examples, loss)).transpose()?
+            {
+                writeln!(
+                    std::io::stdout(),
+                    "{split} loss {:.4}, error {:.4}",
+                    scores.loss.mean(),
+                    scores.error.mean()
+                )?;
+            }
+        }
+        Ok(writeln!(std::io::stdout(), "{}", run.weights_path(epochs).display())?)
+    }
+}

@@ -1,0 +1,121 @@
+//! The data that a run trains on, and the inputs that it is measured on.
+
+use anyhow::{Context, Result};
+use lip_autodiff::{Device, Examples, Tensor, random, tensors};
+use lip_training::{DataSet, Source};
+use rand::Rng;
+use rand_distr::StandardNormal;
+use serde::{Deserialize, Serialize};
+
+/// Every run sees the same wrong labels, whatever its own seed.
+const NOISE_SEED: u64 = 0;
+/// Random probe inputs number as many as the training examples, up to this.
+const MOST_PROBES: usize = 10_000;
+
+/// How to make a run's data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataSpec {
+    pub source: Source,
+    /// `None` keeps all training examples.
+    pub train_size: Option<usize>,
+    /// The share of training labels that are made wrong.
+    pub noise: f64,
+}
+
+/// Data with the hashes under which results on it are stored.
+pub struct Data {
+    pub set: DataSet,
+    pub train_hash: String,
+    held_out_hashes: [Option<String>; 2],
+}
+
+/// The inputs of a measurement. The last four are the paper's probes, in standardised units.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Split {
+    /// The training examples, with the labels that training saw
+    #[default]
+    Train,
+    /// The examples held out from CIFAR's training images
+    Validation,
+    /// The test examples
+    Test,
+    /// Each value uniform in ±1
+    Uniform,
+    /// Each value standard normal
+    Normal,
+    /// Uniform on the unit sphere
+    Sphere,
+    /// Training inputs plus standard normal noise
+    Jittered,
+}
+
+impl Split {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// Whether its labels mean anything.
+    pub fn is_labelled(self) -> bool {
+        !matches!(self, Self::Uniform | Self::Normal | Self::Sphere)
+    }
+}
+
+impl DataSpec {
+    /// Applies the size and the noise to what `source` loaded.
+    pub fn prepare(&self, loaded: &DataSet) -> Result<Data> {
+        let sized =
+            self.train_size.map_or_else(|| Ok(loaded.clone()), |count| loaded.with_train_size(count))?;
+        let set = sized.with_label_noise(self.noise, NOISE_SEED)?;
+        let hash = |examples: &Option<Examples>| examples.as_ref().map(lip_training::fingerprint).transpose();
+        let held_out_hashes = [hash(&set.validation)?, hash(&set.test)?];
+        Ok(Data { train_hash: lip_training::fingerprint(&set.train)?, held_out_hashes, set })
+    }
+}
+
+impl Data {
+    /// The hash of the examples that `split` is, or is made from.
+    pub fn hash(&self, split: Split) -> Option<&str> {
+        match split {
+            Split::Validation => self.held_out_hashes[0].as_deref(),
+            Split::Test => self.held_out_hashes[1].as_deref(),
+            _ => Some(&self.train_hash),
+        }
+    }
+
+    pub fn examples(&self, split: Split) -> Result<Examples> {
+        match split {
+            Split::Train => Ok(self.set.train.clone()),
+            Split::Validation => self.set.validation.clone().context("the data has no validation split"),
+            Split::Test => self.set.test.clone().context("the data has no test split (x_test and y_test)"),
+            _ => self.probes(split),
+        }
+    }
+
+    fn probes(&self, split: Split) -> Result<Examples> {
+        let train = self.set.train.select(&draw(self.set.train.count(), MOST_PROBES, 0))?;
+        let mut stream = random::stream(0, "probe inputs", 0);
+        let mut values = tensors::to_host(train.inputs())?;
+        for input in values.chunks_mut(train.shape().size()) {
+            input.iter_mut().for_each(|value| match split {
+                Split::Uniform => *value = stream.random_range(-1.0..1.0),
+                Split::Jittered => *value += stream.sample::<f64, _>(StandardNormal),
+                _ => *value = stream.sample(StandardNormal),
+            });
+            if split == Split::Sphere {
+                let norm = input.iter().map(|value| value * value).sum::<f64>().sqrt();
+                input.iter_mut().for_each(|value| *value /= norm);
+            }
+        }
+        let inputs = Tensor::from_vec(values, train.inputs().shape(), &Device::Cpu)?;
+        Ok(Examples::new(&inputs, train.labels().to_vec())?)
+    }
+}
+
+/// At most `count` of the indices below `population`, drawn at random and put in order.
+pub fn draw(population: usize, count: usize, seed: u64) -> Vec<usize> {
+    let mut stream = random::stream(seed, "measured subset", 0);
+    let mut indices = rand::seq::index::sample(&mut stream, population, count.min(population)).into_vec();
+    indices.sort_unstable();
+    indices
+}

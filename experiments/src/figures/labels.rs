@@ -1,0 +1,87 @@
+//! The words that say what a picture was made from.
+
+use lip_autodiff::Loss;
+use lip_models::Architecture;
+use lip_training::Source;
+
+use super::Arguments;
+use crate::measure::Remark;
+use crate::results::Results;
+
+pub const LIPSCHITZ: &str = "empirical Lipschitz constant";
+
+pub fn network(architecture: Architecture) -> &'static str {
+    match architecture {
+        Architecture::ConvNet { .. } => "ConvNet",
+        Architecture::ResNet18 => "ResNet18",
+        Architecture::Mlp { .. } => "MLP",
+    }
+}
+
+fn dataset(source: &Source) -> String {
+    match source {
+        Source::FashionSmall => "Fashion-MNIST 8×8".into(),
+        Source::FashionMnist => "Fashion-MNIST".into(),
+        Source::Mnist => "MNIST".into(),
+        Source::Cifar10 => "CIFAR-10".into(),
+        Source::Cifar100 => "CIFAR-100".into(),
+        Source::Path(path) => path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into(),
+    }
+}
+
+pub fn noise(share: f64) -> String {
+    format!("{}% noise", (share * 1e4).round() / 1e2)
+}
+
+/// The network and the data set.
+pub fn setting(results: &Results) -> String {
+    let loss = if results.setting.training.loss == Loss::Squared { " (squared loss)" } else { "" };
+    format!("{}{loss}, {}", network(results.setting.architecture), dataset(&results.setting.source))
+}
+
+pub fn title(results: &Results) -> String {
+    format!("{}, {}", setting(results), noise(results.noise))
+}
+
+/// What a reader would otherwise miss in a panel of these metrics.
+pub fn note(results: &Results, metrics: &[&str]) -> String {
+    let unconverged = metrics.iter().flat_map(|metric| results.rows_of(metric));
+    let unconverged = unconverged.filter(|row| row.remark == Some(Remark::Unconverged)).map(|row| row.width);
+    let lists = [("diverged", results.diverged_widths()), ("not converged", unconverged.collect())];
+    let lists = lists.into_iter().filter(|(_, widths)| !widths.is_empty());
+    let lists = lists.map(|(what, widths)| format!("{what} at width {}", list(widths)));
+    let missed = results.threshold().is_none().then(|| "no threshold reached".into());
+    missed.into_iter().chain(lists).collect::<Vec<_>>().join("; ")
+}
+
+/// The preset and each setting as it was run, overrides included.
+pub fn provenance(arguments: &Arguments, results: &[Results]) -> String {
+    let mut settings: Vec<_> = results.iter().filter(|results| results.train_count > 0).collect();
+    if settings.is_empty() {
+        return String::new();
+    }
+    settings.dedup_by_key(|results| &results.setting);
+    let describe = |Results { setting, train_count, .. }: &Results| {
+        let seeds = if setting.seeds.len() == 1 { "seed" } else { "seeds" };
+        let (architecture, data, epochs, rate) =
+            (setting.architecture, dataset(&setting.source), setting.epochs, setting.training.rate);
+        format!(
+            "{architecture} on {train_count} samples of {data}: {epochs} epochs, rate {rate}, {seeds} {}.",
+            list(&setting.seeds)
+        )
+    };
+    let changed = if arguments.overrides.changes_protocol() { ", with overrides" } else { "" };
+    let mut sentences = vec![format!("Preset: {}{changed}.", arguments.preset.name())];
+    sentences.extend(settings.iter().map(|results| describe(results)));
+    if settings.iter().any(|results| results.setting.seeds.len() > 1) {
+        sentences.push("Values are means over seeds, and bands span them.".into());
+    }
+    sentences.extend(
+        arguments.samples.map(|samples| format!("All but the errors are measured on {samples} samples.")),
+    );
+    sentences.join(" ")
+}
+
+fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,167 @@
+//! The figures. Each names what it needs measured and lays the results out in panels.
+
+mod correlation;
+mod curves;
+mod distance;
+mod epochs;
+mod labels;
+mod panels;
+mod table;
+mod theorems;
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::device::DeviceChoice;
+use crate::overrides::Overrides;
+use crate::plot::{Figure, Panel};
+use crate::preset::{Preset, Setting};
+use crate::results::{self, Results};
+use crate::store;
+use crate::sweep::{Need, Sweep};
+
+/// What can be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[allow(missing_docs, reason = "`title` says what each shows")]
+pub enum Name {
+    Fig1,
+    Fig2,
+    Fig3,
+    Fig4,
+    Fig5,
+    Fig6,
+    Fig7,
+    Fig9,
+    Fig10,
+    Fig11,
+    Table1,
+    Theorems,
+}
+
+#[derive(Clone, Debug, clap::Parser)]
+#[command(version)]
+pub struct Arguments {
+    /// The scale of the experiment
+    #[arg(long, value_enum, default_value_t)]
+    preset: Preset,
+    /// The folder for figures, and for the runs that all figures share
+    #[arg(long, default_value = "results")]
+    out: PathBuf,
+    /// The folder that holds the named data sets
+    #[arg(long, default_value = "data")]
+    data_dir: PathBuf,
+    /// Where to train and measure
+    #[arg(long, value_enum, default_value_t)]
+    device: DeviceChoice,
+    /// Measure everything but the errors on a random subset of this many samples
+    #[arg(long)]
+    samples: Option<NonZeroUsize>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+/// What a figure works with.
+struct Study<'a> {
+    arguments: &'a Arguments,
+    settings: Vec<Setting>,
+    sweep: Sweep,
+}
+
+/// What a figure makes.
+#[derive(Default)]
+struct Drawing {
+    results: Vec<Results>,
+    /// One column of panels after another.
+    columns: Vec<Vec<Panel>>,
+    /// How to read it. The data and the preset are added.
+    caption: String,
+    /// A table for standard output.
+    text: String,
+}
+
+impl Name {
+    pub(crate) fn file_stem(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub(crate) fn title(self) -> &'static str {
+        self.definition().0
+    }
+
+    fn definition(self) -> (&'static str, fn(&mut Study) -> Result<Drawing>) {
+        match self {
+            Self::Fig1 => ("Figure 1. Error and the empirical Lipschitz constant", curves::double_descent),
+            Self::Fig2 => ("Figure 2. An upper bound on the Lipschitz constant", curves::upper_bound),
+            Self::Fig3 => ("Figure 3. The loss's input gradient and mean curvature", curves::mean_curvature),
+            Self::Fig4 => {
+                ("Figure 4. The Lipschitz constant over epochs and off the data", epochs::curves_and_probes)
+            }
+            Self::Fig5 => ("Figure 5. Each layer's distance from initialisation", distance::heat_maps),
+            Self::Fig6 => ("Figure 6. The Hessian's extreme eigenvalues", curves::extreme_curvature),
+            Self::Fig7 => ("Figure 7. The largest eigenvalue of the gradient noise", curves::gradient_noise),
+            Self::Fig9 => {
+                ("Figure 9. The Lipschitz constant and error over width and epoch", epochs::heat_maps)
+            }
+            Self::Fig10 => {
+                ("Figure 10. The Lipschitz constant against curvature", correlation::scatter_plots)
+            }
+            Self::Fig11 => ("Figure 11. Prediction confidence", curves::confidence),
+            Self::Table1 => ("Table 1. Parameter counts on CIFAR-10", table::parameter_counts),
+            Self::Theorems => ("The paper's statements: left side over right side", theorems::ratios),
+        }
+    }
+
+    pub(crate) fn make(self, arguments: &Arguments) -> Result<()> {
+        let Arguments { preset, out, data_dir, device, overrides, .. } = arguments;
+        let sweep = Sweep::new(out.clone(), data_dir.clone(), device.open()?);
+        let mut study = Study { arguments, settings: overrides.apply(preset.settings())?, sweep };
+        let (title, draw) = self.definition();
+        let drawing = draw(&mut study)?;
+
+        let height = drawing.columns.iter().map(Vec::len).max().unwrap_or(0);
+        let mut columns: Vec<_> = drawing.columns.into_iter().map(Vec::into_iter).collect();
+        let rows = (0..height).map(|_| columns.iter_mut().map(Iterator::next).collect()).collect();
+        let caption = format!("{} {}", labels::provenance(arguments, &drawing.results), drawing.caption);
+        write!(std::io::stdout(), "{}", drawing.text)?;
+        let figure = Figure { title: title.into(), caption, rows };
+        save(&out.join("figures"), &self.file_stem(), &figure, results::csv(&drawing.results)?)
+    }
+}
+
+impl Study<'_> {
+    /// The results of the preset's settings. The train error, which places the threshold, is always among them.
+    fn results(&mut self, needs: &[Need]) -> Result<Vec<Results>> {
+        self.results_of(&self.settings.clone(), needs)
+    }
+
+    fn results_of(&mut self, settings: &[Setting], needs: &[Need]) -> Result<Vec<Results>> {
+        let is_error = |need: &Need| need.metric == Need::TRAIN_ERROR.metric;
+        let has_train_error =
+            needs.iter().any(|need| is_error(need) && need.split == Need::TRAIN_ERROR.split);
+        let limited = needs.iter().map(|need| match self.arguments.samples.filter(|_| !is_error(need)) {
+            Some(samples) => Need { samples: Some(samples), ..*need },
+            None => *need,
+        });
+        let needs: Vec<Need> = limited.chain((!has_train_error).then_some(Need::TRAIN_ERROR)).collect();
+        self.sweep.results(settings, &needs)
+    }
+
+    /// Figures 4, 9 and 10 show each architecture on its first data set only.
+    fn keep_first_datasets(&mut self) {
+        if !self.arguments.overrides.names_datasets() {
+            self.settings.dedup_by_key(|setting| setting.architecture);
+        }
+    }
+}
+
+/// Writes the picture in both forms and its numbers, and prints where.
+pub fn save(folder: &Path, stem: &str, figure: &Figure, csv: Vec<u8>) -> Result<()> {
+    let picture = figure.render()?;
+    let files = [("svg", picture.svg.into_bytes()), ("png", picture.png), ("csv", csv)];
+    let files = files.map(|(extension, bytes)| (folder.join(format!("{stem}.{extension}")), bytes));
+    files.iter().try_for_each(|(path, bytes)| store::write(path, bytes))?;
+    Ok(files.iter().try_for_each(|(path, _)| writeln!(std::io::stdout(), "{}", path.display()))?)
+}

@@ -1,0 +1,155 @@
+//! Changing a preset from the command line, so that one panel or one point can be run alone.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use lip_models::Architecture;
+use lip_training::Source;
+
+use crate::preset::Setting;
+
+/// The most values in one range, and the most epochs. Both are far above any real use.
+const LONGEST_RANGE: u64 = 10_000;
+pub const MOST_EPOCHS: u64 = 10_000_000;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Overrides")]
+pub struct Overrides {
+    /// Architectures: convnet, resnet18 or mlp, each with any options, as in convnet,pooling=max,resnet18
+    #[arg(long, alias = "network", value_delimiter = ',')]
+    networks: Vec<String>,
+    /// Data sets: fashion-small, fashion-mnist, mnist, cifar10, cifar100, or paths
+    #[arg(long, aliases = ["dataset", "data"], value_delimiter = ',')]
+    datasets: Vec<Source>,
+    /// Widths, as in 1-8,12,16
+    #[arg(long, alias = "width", value_delimiter = ',')]
+    widths: Vec<Span>,
+    /// The seeds themselves, as in 0,1 or 0-4
+    #[arg(long, alias = "seed", value_delimiter = ',')]
+    seeds: Vec<Span>,
+    /// Epochs of training
+    #[arg(long, value_parser = clap::value_parser!(u64).range(..=MOST_EPOCHS))]
+    epochs: Option<u64>,
+    /// Shares of wrong training labels, as in 0,0.2
+    #[arg(long, value_delimiter = ',')]
+    noise: Vec<f64>,
+    /// Train on a fixed random subset of this many examples
+    #[arg(long)]
+    train_size: Option<usize>,
+    /// The learning rate
+    #[arg(long, alias = "lr")]
+    rate: Option<f64>,
+}
+
+/// `7`, or `1-8` with both ends included.
+#[derive(Clone, Debug)]
+struct Span(std::ops::RangeInclusive<u64>);
+
+impl FromStr for Span {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let number = |text: &str| {
+            text.trim().parse::<u64>().ok().context("write a whole number, or a range such as 1-8")
+        };
+        let (first, last) = (number(first)?, number(last)?);
+        ensure!(
+            first <= last && last - first < LONGEST_RANGE,
+            "a range must rise, by less than {LONGEST_RANGE}"
+        );
+        Ok(Self(first..=last))
+    }
+}
+
+impl Overrides {
+    pub fn names_datasets(&self) -> bool {
+        !self.datasets.is_empty()
+    }
+
+    /// Whether the runs may differ from the preset's, and not only be fewer or more of them.
+    pub fn changes_protocol(&self) -> bool {
+        let options = self.networks.iter().any(|word| word.contains('='));
+        options || self.epochs.is_some() || self.train_size.is_some() || self.rate.is_some()
+    }
+
+    pub fn apply(&self, preset: Vec<Setting>) -> Result<Vec<Setting>> {
+        let mut settings = self.with_datasets(self.with_networks(preset)?);
+        let numbers = |spans: &[Span]| distinct(spans.iter().flat_map(|span| span.0.clone()).collect());
+        let (widths, seeds, noise) =
+            (numbers(&self.widths), numbers(&self.seeds), distinct(self.noise.clone()));
+        ensure!(!widths.contains(&0), "a width must be at least 1");
+        for setting in &mut settings {
+            replace(&mut setting.widths, widths.iter().map(|&width| width as usize));
+            replace(&mut setting.seeds, seeds.iter().copied());
+            replace(&mut setting.noise_levels, noise.iter().copied());
+            replace(&mut setting.main_noise, noise.iter().copied());
+            setting.epochs = self.epochs.map_or(setting.epochs, |epochs| epochs as usize);
+            setting.train_size = self.train_size.or(setting.train_size);
+            setting.training.rate = self.rate.unwrap_or(setting.training.rate);
+        }
+        Ok(settings)
+    }
+
+    /// A bare name keeps the preset's options. An architecture that the preset lacks takes its first setting.
+    fn with_networks(&self, preset: Vec<Setting>) -> Result<Vec<Setting>> {
+        if self.networks.is_empty() {
+            return Ok(preset);
+        }
+        let mut settings = Vec::new();
+        for words in self.networks.chunk_by(|_, next| next.contains('=')) {
+            let architecture: Architecture = words.join(",").parse()?;
+            let named: Vec<_> =
+                preset.iter().filter(|setting| setting.architecture.name() == architecture.name()).collect();
+            let keep = words.len() == 1 && !named.is_empty();
+            let models = if named.is_empty() { preset.iter().take(1).collect() } else { named };
+            for model in models {
+                let architecture = if keep { model.architecture } else { architecture };
+                push_new(&mut settings, Setting { architecture, ..model.clone() });
+            }
+        }
+        Ok(settings)
+    }
+
+    /// A data set that the preset has picks its panels. Any other replaces the data of each architecture.
+    fn with_datasets(&self, preset: Vec<Setting>) -> Vec<Setting> {
+        if self.datasets.is_empty() {
+            return preset;
+        }
+        let mut settings = Vec::new();
+        for source in &self.datasets {
+            let picks = self.networks.is_empty() && preset.iter().any(|setting| setting.source == *source);
+            for family in preset.chunk_by(|a, b| a.architecture == b.architecture) {
+                match family.iter().find(|setting| setting.source == *source) {
+                    Some(setting) => push_new(&mut settings, setting.clone()),
+                    None if picks => {}
+                    None => push_new(
+                        &mut settings,
+                        Setting { source: source.clone(), train_size: None, ..family[0].clone() },
+                    ),
+                }
+            }
+        }
+        settings
+    }
+}
+
+fn push_new(settings: &mut Vec<Setting>, setting: Setting) {
+    if !settings.contains(&setting) {
+        settings.push(setting);
+    }
+}
+
+fn replace<T>(values: &mut Vec<T>, given: impl ExactSizeIterator<Item = T>) {
+    if given.len() > 0 {
+        *values = given.collect();
+    }
+}
+
+fn distinct<T: PartialOrd>(mut values: Vec<T>) -> Vec<T> {
+    // A NaN is the only value that is not equal to itself. It goes last, and is refused with the data.
+    let key = |value: &T| value.partial_cmp(value).is_none();
+    values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(key(a).cmp(&key(b))));
+    values.dedup();
+    values
+}

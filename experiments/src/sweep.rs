@@ -1,0 +1,218 @@
+//! Training and measuring many runs side by side, one to a core, longest first.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use lip_autodiff::{DType, Device, Network};
+use lip_training::{DataSet, Source};
+
+use crate::data::{Data, DataSpec, Split};
+use crate::measure::{Metric, Options, Subject};
+use crate::preset::Setting;
+use crate::progress::Progress;
+use crate::results::{Results, Row};
+use crate::store::{Record, Run, Status};
+
+const MOST_RUNS: usize = 1_000_000;
+
+/// One measurement that a figure needs of every run.
+#[derive(Clone, Copy, Debug)]
+pub struct Need {
+    pub metric: Metric,
+    pub split: Split,
+    /// At every checkpoint, or else only at the end.
+    pub over_epochs: bool,
+    /// Use at most this many samples.
+    pub samples: Option<NonZeroUsize>,
+}
+
+impl Need {
+    pub const TRAIN_ERROR: Self = Self::of(Metric::Error);
+    pub const TEST_ERROR: Self = Self::of(Metric::Error).on(Split::Test);
+
+    pub const fn of(metric: Metric) -> Self {
+        Self { metric, split: Split::Train, over_epochs: false, samples: None }
+    }
+
+    pub const fn on(self, split: Split) -> Self {
+        Self { split, ..self }
+    }
+
+    pub const fn over_epochs(self) -> Self {
+        Self { over_epochs: true, ..self }
+    }
+}
+
+/// A store, a device and the data loaded so far.
+pub struct Sweep {
+    out: PathBuf,
+    data_dir: PathBuf,
+    device: Device,
+    loaded: HashMap<Source, DataSet>,
+    prepared: Vec<(DataSpec, Arc<Data>)>,
+}
+
+struct Job {
+    /// Its place among the results.
+    place: usize,
+    seed: u64,
+    run: Run,
+    data: Arc<Data>,
+    /// Roughly the time of one pass over the training set.
+    pass_cost: u64,
+    rows: Vec<Row>,
+}
+
+impl Sweep {
+    pub fn new(out: PathBuf, data_dir: PathBuf, device: Device) -> Self {
+        Self { out, data_dir, device, loaded: HashMap::new(), prepared: Vec::new() }
+    }
+
+    /// The results of each setting at each of its `main_noise` levels. Only what the store lacks is computed.
+    pub fn results(&mut self, settings: &[Setting], needs: &[Need]) -> Result<Vec<Results>> {
+        let count: usize = settings.iter().map(|s| s.main_noise.len() * s.widths.len() * s.seeds.len()).sum();
+        ensure!(count <= MOST_RUNS, "the sweep has {count} runs, but the limit is {MOST_RUNS}");
+        let (mut results, mut jobs) = (Vec::new(), Vec::new());
+        for (setting, &noise) in
+            settings.iter().flat_map(|setting| setting.main_noise.iter().map(move |noise| (setting, noise)))
+        {
+            let data = self.data(&setting.run(noise, 1, 0).data)?;
+            for (&width, &seed) in
+                setting.widths.iter().flat_map(|width| setting.seeds.iter().map(move |seed| (width, seed)))
+            {
+                let spec = setting.run(noise, width, seed);
+                let pass_cost = pass_cost(
+                    &spec.network.graph(data.set.train.shape(), data.set.classes)?,
+                    data.set.train.count(),
+                );
+                let run = Run::in_store(&self.out, Record::new(spec, &data, &self.data_dir, &self.device)?)?;
+                jobs.push(Job {
+                    place: results.len(),
+                    seed,
+                    run,
+                    data: data.clone(),
+                    pass_cost,
+                    rows: Vec::new(),
+                });
+            }
+            results.push(Results::new(setting.clone(), noise, &data.set));
+        }
+        self.train(&mut jobs)?;
+        let progress =
+            Progress::new(format!("measuring {count} runs"), jobs.iter().map(|job| job.pass_cost).sum());
+        side_by_side(
+            jobs.iter_mut().collect(),
+            |job| job.pass_cost,
+            |job, threads| {
+                self.measure(job, needs, threads)?;
+                progress.advance(job.pass_cost);
+                Ok(())
+            },
+        )?;
+        jobs.into_iter().for_each(|job| results[job.place].rows.extend(job.rows));
+        Ok(results)
+    }
+
+    fn data(&mut self, spec: &DataSpec) -> Result<Arc<Data>> {
+        if let Some((_, data)) = self.prepared.iter().find(|(prepared, _)| prepared == spec) {
+            return Ok(data.clone());
+        }
+        if !self.loaded.contains_key(&spec.source) {
+            self.loaded.insert(spec.source.clone(), spec.source.load(&self.data_dir)?);
+        }
+        let data = Arc::new(spec.prepare(&self.loaded[&spec.source])?);
+        self.prepared.push((spec.clone(), data.clone()));
+        Ok(data)
+    }
+
+    fn train(&self, jobs: &mut [Job]) -> Result<()> {
+        let unfinished: Vec<_> =
+            jobs.iter_mut().filter(|job| job.run.record.status == Status::Unfinished).collect();
+        let cost = |job: &Job| {
+            job.pass_cost.saturating_mul(job.run.record.spec.epochs.saturating_sub(job.run.record.history.len()) as u64)
+        };
+        let work = unfinished.iter().fold(0u64, |work, job| work.saturating_add(cost(job)));
+        let progress = Progress::new(format!("training {} runs", unfinished.len()), work);
+        side_by_side(unfinished, cost, |job, threads| {
+            job.run.train(&job.data, &self.device, |trainer| {
+                trainer.set_threads(threads());
+                progress.advance(job.pass_cost);
+            })
+        })
+    }
+
+    fn measure(&self, job: &mut Job, needs: &[Need], threads: &dyn Fn() -> usize) -> Result<()> {
+        let Job { run, data, rows, .. } = job;
+        let spec = &run.record.spec;
+        let blank = Row::blank(spec.network.width, job.seed);
+        if let Status::Diverged(epoch) = run.record.status {
+            rows.push(blank.diverged(epoch));
+            return Ok(());
+        }
+        let load = |epoch| -> Result<Network> {
+            let mut network = run.network(epoch, data, DType::F32, &self.device)?;
+            network.set_threads(threads());
+            Ok(network)
+        };
+        for need in needs {
+            let Some(hash) = data.hash(need.split) else { continue };
+            let mut options = Options::standard()?;
+            options.samples = need.samples;
+            for epoch in if need.over_epochs { spec.checkpoint_epochs() } else { vec![spec.epochs] } {
+                let request = (need.metric.family(), epoch, need.split, hash, &options);
+                let found = run.remembered(&request, || {
+                    let network = load(epoch)?;
+                    let start = matches!(need.metric, Metric::Distance | Metric::Theorems)
+                        .then(|| load(0))
+                        .transpose()?;
+                    let mut subject =
+                        Subject::new(&network, &data.examples(need.split)?, spec.training.loss, &options)?;
+                    subject.origin = start.as_ref().map(|start| (start, spec.training));
+                    subject
+                        .measure(need.metric)
+                        .with_context(|| format!("cannot measure {} at epoch {epoch}", need.metric.name()))
+                })?;
+                for (name, measurement) in found.iter().filter(|(name, _)| need.metric.covers(name)) {
+                    rows.extend(blank.measured(epoch, need.split, name, measurement));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Multiply-adds, with an allowance for each value that is stored and for each layer's overhead.
+fn pass_cost(graph: &lip_autodiff::Graph, samples: usize) -> u64 {
+    let layers =
+        graph.layers().iter().map(|layer| layer.geometry.output.size() * (layer.fan_in() + 50) + 2000);
+    (layers.sum::<usize>() as u64 / 1000).saturating_mul(samples as u64)
+}
+
+/// Runs `work` on every job, even if some fail. It is told how many threads it may use at the moment:
+/// one while jobs are waiting, and more as cores fall idle.
+fn side_by_side(
+    mut jobs: Vec<&mut Job>,
+    cost: impl Fn(&Job) -> u64,
+    work: impl Fn(&mut Job, &dyn Fn() -> usize) -> Result<()> + Sync,
+) -> Result<()> {
+    let cores = rayon::current_num_threads();
+    let workers = cores.min(jobs.len());
+    jobs.sort_by_key(|job| cost(job));
+    let (waiting, busy, outcome) = (Mutex::new(jobs), AtomicUsize::new(workers), Mutex::new(Ok(())));
+    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    let worker = || {
+        while let Some(job) = next() {
+            if let Err(error) = work(job, &|| cores / busy.load(Ordering::Relaxed)) {
+                let run = format!("{}, seed {}", job.run.record.spec.network, job.seed);
+                *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Err(error.context(run));
+            }
+        }
+        busy.fetch_sub(1, Ordering::Relaxed);
+    };
+    std::thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(worker)));
+    outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
+}

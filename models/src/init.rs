@@ -1,0 +1,62 @@
+//! Seeded initial weights.
+
+use lip_autodiff::{Affine, random};
+use rand::Rng;
+use rand_distr::StandardNormal;
+
+use crate::spec::HEAD;
+use crate::{Device, Graph, Tensor};
+
+/// How a ConvNet's or an MLP's weights start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Init {
+    /// Weights and biases uniform in ±1/√fan_in: PyTorch's default, and the paper's.
+    #[default]
+    Uniform,
+    /// Weights before a ReLU uniform in ±√(6/fan_in), with zero biases. The last layer starts as in `Uniform`.
+    He,
+}
+
+pub(crate) struct Start {
+    pub weight: Draw,
+    pub bias: Draw,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Draw {
+    Zero,
+    /// Within ± this bound.
+    Uniform(f32),
+    /// With this standard deviation.
+    Normal(f32),
+}
+
+impl Init {
+    pub(crate) fn start(self, layer: &Affine) -> Start {
+        let uniform = |gain: f32| Draw::Uniform((gain / layer.fan_in() as f32).sqrt());
+        match self {
+            Self::He if layer.name != HEAD => Start { weight: uniform(6.0), bias: Draw::Zero },
+            _ => Start { weight: uniform(1.0), bias: uniform(1.0) },
+        }
+    }
+}
+
+pub(crate) fn draw(
+    graph: &Graph,
+    seed: u64,
+    start: impl Fn(&Affine) -> Start,
+) -> lip_autodiff::Result<Tensor> {
+    let mut values = Vec::with_capacity(graph.parameter_count());
+    for (index, layer) in graph.layers().iter().enumerate() {
+        let mut stream = random::stream(seed, "initial weights", index as u64);
+        let Start { weight, bias } = start(layer);
+        for (draw, range) in [(weight, &layer.weight), (bias, &layer.bias)] {
+            values.extend(range.clone().map(|_| match draw {
+                Draw::Zero => 0.0,
+                Draw::Uniform(bound) => bound * (2.0 * stream.random::<f32>() - 1.0),
+                Draw::Normal(deviation) => deviation * stream.sample::<f32, _>(StandardNormal),
+            }));
+        }
+    }
+    Ok(Tensor::new(values, &Device::Cpu)?)
+}

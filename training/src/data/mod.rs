@@ -1,0 +1,85 @@
+//! Data sets: where they come from, their splits and their label noise.
+
+mod cifar;
+mod idx;
+mod images;
+mod source;
+mod tensor_file;
+
+use lip_autodiff::{DType, random};
+use rand::Rng;
+use rand::seq::SliceRandom;
+use sha2::{Digest, Sha256};
+pub use source::Source;
+
+use crate::{Error, Examples, Result};
+
+/// Standardised examples in their splits. Clones share the inputs.
+#[derive(Clone, Debug)]
+pub struct DataSet {
+    /// What training sees.
+    pub train: Examples,
+    /// Held out from CIFAR's training images.
+    pub validation: Option<Examples>,
+    /// The test split, if there is one.
+    pub test: Option<Examples>,
+    /// The number of classes.
+    pub classes: usize,
+}
+
+impl DataSet {
+    /// Moves exactly round(share·N) training labels, each to a uniformly drawn other class.
+    ///
+    /// With one seed, the labels that a smaller share moves are among those that a larger one moves.
+    pub fn with_label_noise(&self, share: f64, seed: u64) -> Result<Self> {
+        Error::require(
+            (0.0..=1.0).contains(&share),
+            "the label noise",
+            share,
+            "a share from 0 to 1, such as 0.2",
+        )?;
+        Error::require(share == 0.0 || self.classes > 1, "the label noise", share, "0 with a single class")?;
+        self.train.check_labels(self.classes)?;
+        let mut labels = self.train.labels().to_vec();
+        let moved = (share * labels.len() as f64).round() as usize;
+        let mut stream = random::stream(seed, "noisy labels", 0);
+        let classes = self.classes as u64;
+        for sample in shuffled(labels.len(), seed, "noisy samples").into_iter().take(moved) {
+            labels[sample] = ((u64::from(labels[sample]) + stream.random_range(1..classes)) % classes) as u32;
+        }
+        Ok(Self { train: self.train.with_labels(labels)?, ..self.clone() })
+    }
+
+    /// Keeps `count` training examples, drawn by a fixed seed. Smaller draws lie within larger ones.
+    pub fn with_train_size(&self, count: usize) -> Result<Self> {
+        let all = self.train.count();
+        Error::require(
+            (1..=all).contains(&count),
+            "the training set's size",
+            count as f64,
+            &format!("from 1 to {all}"),
+        )?;
+        let mut kept = shuffled(all, 0, "training subset");
+        kept.truncate(count);
+        kept.sort_unstable();
+        Ok(Self { train: self.train.select(&kept)?, ..self.clone() })
+    }
+}
+
+/// The SHA-256 of the examples' shape, float32 inputs and labels, in hexadecimal.
+pub fn fingerprint(examples: &Examples) -> Result<String> {
+    const ROWS_AT_ONCE: usize = 256;
+    let mut hash = Sha256::new_with_prefix(examples.shape().to_string());
+    for start in (0..examples.count()).step_by(ROWS_AT_ONCE) {
+        let rows = examples.inputs().narrow(0, start, ROWS_AT_ONCE.min(examples.count() - start))?;
+        hash.update(bytemuck::cast_slice(&rows.to_dtype(DType::F32)?.flatten_all()?.to_vec1::<f32>()?));
+    }
+    hash.update(bytemuck::cast_slice(examples.labels()));
+    Ok(format!("{:x}", hash.finalize()))
+}
+
+fn shuffled(count: usize, seed: u64, purpose: &str) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..count).collect();
+    order.shuffle(&mut random::stream(seed, purpose, 0));
+    order
+}
