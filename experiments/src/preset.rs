@@ -97,11 +97,11 @@ impl Preset {
     pub fn settings(self) -> Vec<Setting> {
         match self {
             Self::Smoke => vec![
-                Setting::small(SMALL_CONVNET, 48, 80, 0.05, &[1, 6, 8, 10]),
-                Setting::small(Architecture::ResNet18, 48, 8, 0.05, &[2, 3]),
+                Setting::small(SMALL_CONVNET, 24, 300, 0.03, &[1, 6, 8, 10]),
+                Setting::small(Architecture::ResNet18, 24, 60, 0.05, &[2, 3]),
             ],
             Self::Quick => vec![
-                Setting::small(SMALL_CONVNET, 4096, 400, 0.02, &[1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24]),
+                Setting::small(SMALL_CONVNET, 2048, 900, 0.02, &[1, 2, 3, 4, 5, 6, 8, 10, 12, 16]),
                 Setting::small(Architecture::ResNet18, 1024, 500, 0.02, &[1, 2, 3, 4, 5, 6, 8, 12, 16]),
             ],
             Self::Paper => {

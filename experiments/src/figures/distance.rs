@@ -20,7 +20,9 @@ pub fn heat_maps(study: &mut Study) -> Result<Drawing> {
             values: results.by_width("distance", &row.layer).iter().map(|point| point.y).collect(),
             on_second_scale: row.remark == Some(Remark::Absolute),
         };
-        let columns = results.layers("distance").into_iter().map(column).collect();
+        let mut columns: Vec<Column> = results.layers("distance").into_iter().map(column).collect();
+        // Each colour scale gets a block of its own.
+        columns.sort_by_key(|column| column.on_second_scale);
         vec![heat_map(results, "layer", columns, Axis::log("‖θ − θ₀‖ / ‖θ₀‖"), Axis::log("‖θ‖, from θ₀ = 0"))]
     };
     let columns = results.iter().map(panel).collect();

@@ -1,0 +1,188 @@
+use lip_autodiff::{
+    Conv, Error, Examples, Graph, GraphBuilder, Loss, Network, Node, Pass, Result, Shape, Tensor, Window,
+};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::support::*;
+
+#[derive(Clone, Debug)]
+enum Step {
+    Conv(Conv),
+    Relu,
+    Average(Window),
+    Max(Window),
+    /// x + conv(relu(conv(x))).
+    Residual,
+}
+
+fn window() -> impl Strategy<Value = Window> {
+    (1..4usize, 1..4usize, 1..4usize, 0..3usize).prop_map(|(height, width, stride, padding)| Window {
+        height,
+        width,
+        stride,
+        padding,
+    })
+}
+
+fn step(widest: usize) -> impl Strategy<Value = Step> {
+    prop_oneof![
+        4 => (1..=widest, 0..3usize).prop_map(|(channels, padding)| Step::Conv(Conv::new(channels, 3).padding(padding))),
+        2 => (1..=widest, window(), any::<bool>()).prop_map(|(channels, window, bias)| Step::Conv(Conv { channels, window, bias })),
+        4 => Just(Step::Relu),
+        1 => window().prop_map(Step::Average),
+        1 => window().prop_map(Step::Max),
+        1 => Just(Step::Residual),
+    ]
+}
+
+fn apply(builder: &mut GraphBuilder, x: Node, name: &str, step: &Step) -> Result<Node> {
+    match *step {
+        Step::Conv(conv) => builder.conv(name, x, conv),
+        Step::Relu => builder.relu(x),
+        Step::Average(window) => builder.average_pool(x, window),
+        Step::Max(window) => builder.max_pool(x, window),
+        Step::Residual => {
+            let conv = Conv::new(builder.shape(x)?.channels, 3).padding(1);
+            let branch = builder.conv(&format!("{name}.a"), x, conv)?;
+            let branch = builder.relu(branch)?;
+            let branch = builder.conv(&format!("{name}.b"), branch, conv)?;
+            builder.add(branch, x)
+        }
+    }
+}
+
+/// A random graph, a number of samples and a seed. Steps that do not fit their input are left out.
+fn problem(widest: usize) -> impl Strategy<Value = (Graph, usize, u64)> {
+    let shape = (1..5usize, 1..14usize, 1..14usize)
+        .prop_map(|(channels, height, width)| Shape::new(channels, height, width));
+    let graph = (shape, prop::collection::vec(step(widest), 1..7), 2..20usize, any::<bool>()).prop_map(
+        |(shape, steps, classes, clipped)| {
+            let (mut builder, mut x) = GraphBuilder::new(shape).unwrap();
+            for (index, step) in steps.iter().enumerate() {
+                x = apply(&mut builder, x, &format!("layer{index}"), step).unwrap_or(x);
+            }
+            x = builder.dense("fc", x, classes).unwrap();
+            x = if clipped { builder.relu(x).unwrap() } else { x };
+            builder.finish(x).unwrap()
+        },
+    );
+    (graph, 1..20usize, any::<u64>())
+}
+
+fn config(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 50,
+        ..Default::default()
+    }
+}
+
+fn losses() -> impl Strategy<Value = Loss> {
+    prop_oneof![Just(Loss::CrossEntropy), Just(Loss::Squared)]
+}
+
+/// The result of every pass, by name.
+fn every_pass(network: &Network, examples: &Examples, seed: u64) -> Vec<(&'static str, Vec<f64>)> {
+    let (inputs, graph) = (examples.inputs(), network.graph());
+    let direction = normal(&[graph.parameter_count()], seed, "direction");
+    let cotangents = normal(&[examples.count(), graph.output_count()], seed, "cotangents");
+    let per_sample = |visit: fn(&mut dyn lip_autodiff::Group, Vec<f64>) -> Result<Vec<f64>>| {
+        let visit = |group: &mut dyn lip_autodiff::Group| {
+            let rows = group.map_rows(|sample, _| host(&cotangents.get(sample).unwrap()));
+            visit(group, rows)
+        };
+        network.run::<_, Error>(Pass::over(inputs), visit).unwrap().values
+    };
+    vec![
+        ("outputs", host(&network.outputs(inputs).unwrap())),
+        ("gradient", host(&network.gradient(examples, Loss::CrossEntropy).unwrap().vector)),
+        ("tangent", host(&network.tangent(inputs, &direction).unwrap())),
+        ("input pullback", host(&network.input_pullback(inputs, &cotangents).unwrap())),
+        ("Hessian product", host(&network.hessian_product(examples, Loss::Squared, &direction).unwrap())),
+        ("Gram product", per_sample(|group, c| group.gram_product(&c))),
+        ("Gram matrix", per_sample(|group, c| group.input_gram(&[c, group.outputs().to_vec()], None))),
+        ("Gram matrix at a layer", per_sample(|group, c| group.input_gram(&[c], Some(0)))),
+        ("gradient norms", per_sample(|group, c| group.gradient_norms(&c))),
+    ]
+}
+
+proptest! {
+    #![proptest_config(config(96))]
+
+    #[test]
+    fn tuned_kernels_match_the_float64_reference((graph, count, seed) in prop_oneof![problem(8), problem(64)]) {
+        let (parameters, examples) = (weights(&graph, seed), examples(&graph, count, seed));
+        let want = every_pass(&reference(&graph, &parameters), &examples, seed);
+        for network in tuned(&graph, &parameters) {
+            for ((name, got), (_, want)) in every_pass(&network, &examples, seed).iter().zip(&want) {
+                assert_close(name, got, want, 1e-4);
+            }
+        }
+    }
+
+    #[test]
+    fn pullbacks_are_the_adjoints_of_tangents((graph, count, seed) in problem(8)) {
+        let (network, examples) = (reference(&graph, &weights(&graph, seed)), examples(&graph, count, seed));
+        let x = examples.inputs();
+        let c = normal(&[count, graph.output_count()], seed, "cotangents");
+        let (v, t) = (normal(&[graph.parameter_count()], seed, "direction"), normal(x.dims(), seed, "tangents"));
+        let forward = [dot(&network.tangent(x, &v)?, &c), dot(&network.input_tangent(x, &t)?, &c)];
+        let backward = [dot(&network.pullback(x, &c)?, &v), dot(&network.input_pullback(x, &c)?, &t)];
+        assert_close("⟨Jv, c⟩", &forward[..1], &backward[..1], 1e-9);
+        assert_close("⟨Jt, c⟩", &forward[1..], &backward[1..], 1e-9);
+    }
+
+    #[test]
+    fn derivatives_match_finite_differences((graph, count, seed) in problem(6), loss in losses()) {
+        const STEP: f64 = 1e-8;
+        let (parameters, examples) = (double(&weights(&graph, seed)), examples(&graph, count.min(4), seed));
+        let v = double(&normal(&[graph.parameter_count()], seed, "direction"));
+        let network = reference(&graph, &parameters);
+        let at = |step: f64| reference(&graph, &(&parameters + (&v * step).unwrap()).unwrap()).gradient(&examples, loss).unwrap();
+        let (ahead, behind) = (at(STEP), at(-STEP));
+        let slope = |ahead: &Tensor, behind: &Tensor| host(&((ahead - behind).unwrap() / (2.0 * STEP)).unwrap());
+
+        let derivative = dot(&network.gradient(&examples, loss)?.vector, &v);
+        prop_assert!(((ahead.loss - behind.loss) / (2.0 * STEP) - derivative).abs() <= 1e-5 * (1.0 + derivative.abs()));
+        assert_close("Hv", &host(&network.hessian_product(&examples, loss, &v)?), &slope(&ahead.vector, &behind.vector), 1e-5);
+
+        let (x, t) = (double(examples.inputs()), double(&normal(examples.inputs().dims(), seed, "tangents")));
+        let moved = |step: f64| network.outputs(&(&x + (&t * step).unwrap()).unwrap()).unwrap();
+        assert_close("Jt", &host(&network.input_tangent(&x, &t)?), &slope(&moved(STEP), &moved(-STEP)), 1e-5);
+    }
+
+    #[test]
+    fn the_hessian_is_symmetric((graph, count, seed) in problem(8), loss in losses()) {
+        let (network, examples) = (reference(&graph, &weights(&graph, seed)), examples(&graph, count, seed));
+        let [u, v] = ["u", "v"].map(|name| normal(&[graph.parameter_count()], seed, name));
+        let form = |a, b| dot(&network.hessian_product(&examples, loss, a).unwrap(), b);
+        assert_close("uᵀHv", &[form(&u, &v)], &[form(&v, &u)], 1e-9);
+    }
+
+    #[test]
+    fn gradient_norms_are_those_of_single_samples((graph, count, seed) in problem(8)) {
+        let (network, examples) = (reference(&graph, &weights(&graph, seed)), examples(&graph, count.min(3), seed));
+        let norms = network.run(Pass::over(examples.inputs()), |group| {
+            group.gradient_norms(&group.map_rows(|sample, logits| Loss::Squared.gradient(logits, examples.labels()[sample])))
+        })?;
+        for (sample, got) in norms.values.chunks(graph.parameters().len()).enumerate() {
+            let gradient = host(&network.gradient(&examples.select(&[sample])?, Loss::Squared)?.vector);
+            let square = |parameter: &lip_autodiff::Parameter| gradient[parameter.range.clone()].iter().map(|g| g * g).sum();
+            assert_close("‖gₙ‖²", got, &graph.parameters().iter().map(square).collect::<Vec<f64>>(), 1e-10);
+        }
+    }
+
+    #[test]
+    fn the_thread_count_changes_no_bit((graph, _, seed) in problem(16), count in 17..90usize, threads in 2..9usize) {
+        let examples = examples(&graph, count, seed);
+        let mut network = Network::new(graph.clone(), &weights(&graph, seed))?;
+        let [one, many] = [1, threads].map(|threads| {
+            network.set_threads(threads);
+            every_pass(&network, &examples, seed)
+        });
+        prop_assert!(one == many);
+    }
+}

@@ -1,0 +1,8 @@
+//! The measurements against PyTorch's dense float64 answers, closed forms and each other.
+
+mod bounds;
+mod hard_cases;
+mod oracles;
+mod support;
+mod theorems;
+mod traces;

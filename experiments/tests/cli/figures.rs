@@ -1,0 +1,112 @@
+use crate::support::*;
+
+fn runs(desk: &Desk) -> usize {
+    std::fs::read_dir(desk.path().join("results/runs")).unwrap().count()
+}
+
+fn values(desk: &Desk, figure: &str, metric: &str) -> Vec<f64> {
+    let mut rows = desk.rows(&format!("results/figures/{figure}.csv"));
+    rows.retain(|row| row["metric"] == metric);
+    column(&rows, "value")
+}
+
+#[test]
+fn every_figure_is_drawn_from_the_same_runs() {
+    let desk = Desk::new();
+    let figures = [
+        ("fig5", "distance"),
+        ("fig1", "test_error"),
+        ("fig2", "upper_bound"),
+        ("fig3", "hessian_trace"),
+        ("fig4", "sphere_lipschitz"),
+        ("fig6", "hessian_max"),
+        ("fig7", "batch_noise_max"),
+        ("fig9", "train_error"),
+        ("fig10", "lipschitz"),
+        ("fig11", "confidence"),
+        ("theorems", "theorem2"),
+    ];
+    for (figure, metric) in figures {
+        let printed = desk.run(&format!("{figure} --preset smoke"));
+        assert!(
+            ["svg", "png", "csv"].iter().all(|extension| printed.contains(&format!("{figure}.{extension}")))
+        );
+        assert!(desk.read(&format!("results/figures/{figure}.png")).starts_with(b"\x89PNG"));
+        let svg = desk.text(&format!("results/figures/{figure}.svg"));
+        assert!(svg.contains("Preset: smoke") && svg.contains("Fashion-MNIST"), "{figure}");
+        let values = values(&desk, figure, metric);
+        assert!(
+            values.len() >= 4
+                && values.iter().all(|value| value.is_finite())
+                && values.iter().any(|&value| value > 0.0),
+            "{figure}: {values:?}"
+        );
+        assert_eq!(runs(&desk), if figure == "theorems" { 10 } else { 6 });
+    }
+    let header = "network,dataset,noise,width,seed,epoch,layer,metric,value,";
+    assert!(desk.text("results/figures/fig5.csv").starts_with(header));
+    assert!(values(&desk, "fig2", "upper_bound").len() > 6);
+    assert!(desk.run("table1").contains("11168266"));
+    assert_eq!(values(&desk, "table1", "parameters").len(), 14);
+}
+
+#[test]
+fn the_store_is_reused_only_for_the_same_settings() {
+    let desk = Desk::new();
+    let point = "fig1 --preset smoke --networks convnet --widths 3";
+    desk.run(point);
+    let first = desk.read("results/figures/fig1.csv");
+    let run = std::fs::read_dir(desk.path().join("results/runs")).unwrap().next().unwrap().unwrap().path();
+    let measured = desk.json(&format!("lip measure --run {}", run.display()));
+    assert_eq!(values(&desk, "fig1", "lipschitz"), [measured["lipschitz"]["value"].as_f64().unwrap()]);
+
+    // Without the weights, only stored measurements can give the same file.
+    std::fs::remove_file(run.join("weights.safetensors")).unwrap();
+    desk.run(point);
+    assert_eq!(desk.read("results/figures/fig1.csv"), first);
+    for (count, change) in
+        (2..).zip(["--seeds 1", "--noise 0.1", "--epochs 3", "--rate 0.01", "--train-size 20"])
+    {
+        desk.run(&format!("{point} {change}"));
+        assert!(runs(&desk) == count && desk.read("results/figures/fig1.csv") != first, "{change}");
+    }
+}
+
+#[test]
+fn a_grid_without_zero_train_error_says_so() {
+    let desk = Desk::new();
+    for (options, reached) in [("--epochs 1", false), ("--networks convnet", true)] {
+        desk.run(&format!("fig5 --preset smoke {options}"));
+        let svg = desk.text("results/figures/fig5.svg");
+        assert_eq!(
+            (svg.contains("interpolation threshold"), svg.contains("no threshold reached")),
+            (reached, !reached)
+        );
+    }
+}
+
+#[test]
+fn diverged_runs_are_marked_and_give_no_values() {
+    let desk = Desk::new();
+    for figure in ["fig1", "fig4", "fig5", "fig9", "fig10"] {
+        desk.run(&format!("{figure} --preset smoke --networks mlp --widths 8,9 --rate 1e30"));
+        assert!(
+            desk.text(&format!("results/figures/{figure}.svg")).contains("diverged at width 8, 9"),
+            "{figure}"
+        );
+        let rows = desk.rows(&format!("results/figures/{figure}.csv"));
+        assert!(rows.len() == 2 && rows.iter().all(|row| row["metric"] == "diverged"));
+    }
+}
+
+#[test]
+fn bad_options_are_refused_before_any_training() {
+    let desk = Desk::new();
+    desk.assert_refused("fig5 --preset paper", "cifar-10-binary.tar.gz");
+    desk.assert_refused("fig5 --widths 0", "at least 1");
+    desk.assert_refused("fig5 --widths 1-99999999", "range");
+    desk.assert_refused("fig5 --noise 20", "such as 0.2");
+    desk.assert_refused("fig5 --networks vgg", "convnet, resnet18");
+    desk.assert_refused("fig5 --device cuda", "CUDA");
+    assert!(!desk.path().join("results").exists());
+}

@@ -1,0 +1,5 @@
+//! The binaries, run as users run them.
+
+mod figures;
+mod lip;
+mod support;

@@ -1,0 +1,67 @@
+use std::collections::HashMap;
+use std::path::Path;
+use std::process::{Command, Output};
+
+pub type Row = HashMap<String, String>;
+
+/// A scratch folder in which binaries run.
+pub struct Desk(tempfile::TempDir);
+
+impl Desk {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// The binary and its arguments, split at spaces.
+    pub fn command(&self, line: &str) -> Command {
+        let mut words = line.split(' ');
+        let binary = format!("{}{}", words.next().unwrap(), std::env::consts::EXE_SUFFIX);
+        let mut command = Command::new(Path::new(env!("CARGO_BIN_EXE_lip")).with_file_name(binary));
+        command.args(words).current_dir(self.path());
+        command
+    }
+
+    /// The standard output of a command that must succeed.
+    #[track_caller]
+    pub fn run(&self, line: &str) -> String {
+        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
+        assert!(status.success(), "{line}: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> serde_json::Value {
+        serde_json::from_str(&self.run(&format!("{line} --json"))).unwrap()
+    }
+
+    /// Checks that a command fails with a message, without a panic and without printing any result.
+    #[track_caller]
+    pub fn assert_refused(&self, line: &str, cause: &str) {
+        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
+        let message = String::from_utf8(stderr).unwrap();
+        assert!(
+            matches!(status.code(), Some(1 | 2)) && stdout.is_empty() && message.contains(cause),
+            "{line}: {message}"
+        );
+    }
+
+    pub fn read(&self, file: &str) -> Vec<u8> {
+        std::fs::read(self.path().join(file)).unwrap()
+    }
+
+    pub fn text(&self, file: &str) -> String {
+        String::from_utf8(self.read(file)).unwrap()
+    }
+
+    pub fn rows(&self, file: &str) -> Vec<Row> {
+        csv::Reader::from_path(self.path().join(file)).unwrap().deserialize().map(Result::unwrap).collect()
+    }
+}
+
+pub fn column(rows: &[Row], name: &str) -> Vec<f64> {
+    rows.iter().map(|row| row[name].parse().unwrap()).collect()
+}

@@ -1,0 +1,4 @@
+//! Readers, label noise and the loop.
+
+mod readers;
+mod runs;

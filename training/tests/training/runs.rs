@@ -1,0 +1,97 @@
+use lip_models::NetworkSpec;
+use lip_training::autodiff::tensors;
+use lip_training::{Checkpoint, DataSet, Error, Settings, Source, Trainer, log_spaced_epochs};
+
+fn data(count: usize) -> DataSet {
+    Source::FashionSmall.load("").unwrap().with_train_size(count).unwrap()
+}
+
+fn trainer(data: &DataSet, spec: &str, settings: Settings) -> Trainer {
+    Trainer::new(
+        spec.parse::<NetworkSpec>().unwrap().build(data.train.shape(), data.classes, 0).unwrap(),
+        settings,
+    )
+    .unwrap()
+}
+
+fn after(epochs: usize, trainer: &mut Trainer, data: &DataSet) -> Vec<f64> {
+    (0..epochs).for_each(|_| _ = trainer.run_epoch(&data.train).unwrap());
+    tensors::to_host(trainer.network().parameters()).unwrap()
+}
+
+#[test]
+fn label_noise_moves_exactly_its_share_to_other_classes_evenly() {
+    let clean = data(8003);
+    let noisy = clean.with_label_noise(0.2, 0).unwrap();
+    let mut shifts = [0usize; 10];
+    clean
+        .train
+        .labels()
+        .iter()
+        .zip(noisy.train.labels())
+        .for_each(|(old, new)| shifts[((new + 10 - old) % 10) as usize] += 1);
+    assert_eq!(shifts[0], 8003 - 1601);
+    assert!(shifts[1..].iter().all(|count| count.abs_diff(1601 / 9) < 50), "{shifts:?}");
+    assert_eq!(noisy.test.unwrap().labels(), clean.test.as_ref().unwrap().labels());
+    let [again, other] = [0, 1].map(|seed| clean.with_label_noise(0.2, seed).unwrap());
+    assert!(again.train.labels() == noisy.train.labels() && other.train.labels() != noisy.train.labels());
+    assert!(clean.with_label_noise(20.0, 0).is_err() && clean.with_label_noise(f64::NAN, 0).is_err());
+}
+
+#[test]
+fn the_seed_fixes_every_bit_on_any_number_of_threads() {
+    let data = data(300);
+    for spec in ["convnet:12", "resnet18:5"] {
+        let [one, three, eight, other] = [(1, 0), (3, 0), (8, 0), (1, 1)].map(|(threads, seed)| {
+            let mut trainer = trainer(&data, spec, Settings { seed, ..Settings::default() });
+            trainer.set_threads(threads);
+            after(2, &mut trainer, &data)
+        });
+        assert!(one == three && one == eight && one != other, "{spec}");
+    }
+}
+
+#[test]
+fn a_checkpoint_goes_on_with_the_same_bits() {
+    let (data, folder) = (data(300), tempfile::tempdir().unwrap());
+    let path = folder.path().join("checkpoint");
+    let [mut whole, mut resumed] = [(); 2].map(|()| trainer(&data, "convnet:3", Settings::default()));
+    let halfway = after(3, &mut whole, &data);
+    let checkpoint = whole.checkpoint().unwrap();
+    let end = after(4, &mut whole, &data);
+    assert_eq!(tensors::to_host(&checkpoint.parameters).unwrap(), halfway);
+    checkpoint.save(&path).unwrap();
+    resumed.restore(&Checkpoint::load(&path).unwrap()).unwrap();
+    assert_eq!(after(4, &mut resumed, &data), end);
+}
+
+#[test]
+fn the_rate_rises_from_a_tenth_over_five_epochs() {
+    let settings = Settings { rate: 1.0, ..Settings::default() };
+    for (epoch, want) in [(0, 0.1), (1, 0.28), (4, 0.82), (5, 1.0), (400, 1.0)] {
+        assert!((settings.rate_after(epoch) - want).abs() < 1e-12);
+    }
+}
+
+#[test]
+fn divergence_is_an_error() {
+    let data = data(300);
+    let mut trainer = trainer(
+        &data,
+        "mlp:8",
+        Settings { rate: 1e6, loss: lip_training::Loss::Squared, ..Settings::default() },
+    );
+    assert!(matches!(
+        (0..20).try_for_each(|_| trainer.run_epoch(&data.train).map(drop)),
+        Err(Error::Diverged { .. })
+    ));
+}
+
+#[test]
+fn checkpoint_epochs_rise_from_the_start_to_the_end() {
+    for last in (0..200).chain([500, 4000]) {
+        let epochs = log_spaced_epochs(last, 72);
+        assert_eq!((epochs.len(), epochs[0], epochs[epochs.len() - 1]), (72.min(last + 1), 0, last));
+        assert!(epochs.is_sorted_by(|a, b| a < b));
+    }
+}
