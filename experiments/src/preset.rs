@@ -75,6 +75,12 @@ impl Setting {
         }
     }
 
+    /// Two batches an epoch, so that there is gradient noise.
+    fn tiny(architecture: Architecture, epochs: usize, rate: f64, widths: &[usize]) -> Self {
+        let small = Self::small(architecture, 24, epochs, rate, widths);
+        Self { checkpoints: 8, training: Settings { batch_size: 12, ..small.training }, ..small }
+    }
+
     pub fn run(&self, noise: f64, width: usize, seed: u64) -> RunSpec {
         RunSpec {
             network: self.architecture.at(width),
@@ -97,12 +103,12 @@ impl Preset {
     pub fn settings(self) -> Vec<Setting> {
         match self {
             Self::Smoke => vec![
-                Setting::small(SMALL_CONVNET, 24, 300, 0.03, &[1, 6, 8, 10]),
-                Setting::small(Architecture::ResNet18, 24, 60, 0.05, &[2, 3]),
+                Setting::tiny(SMALL_CONVNET, 300, 0.02, &[1, 6, 8, 10]),
+                Setting::tiny(Architecture::ResNet18, 60, 0.05, &[2, 3]),
             ],
             Self::Quick => vec![
                 Setting::small(SMALL_CONVNET, 2048, 900, 0.02, &[1, 2, 3, 4, 5, 6, 8, 10, 12, 16]),
-                Setting::small(Architecture::ResNet18, 1024, 500, 0.02, &[1, 2, 3, 4, 5, 6, 8, 12, 16]),
+                Setting::small(Architecture::ResNet18, 1024, 1000, 0.01, &[1, 2, 3, 4, 5, 6, 8, 12, 16]),
             ],
             Self::Paper => {
                 let convnet = Setting::paper(Architecture::CONVNET);
@@ -118,8 +124,8 @@ impl Preset {
     pub fn squared_loss_settings(self) -> Vec<Setting> {
         let mut settings = match self {
             Self::Smoke => vec![
-                Setting::small(Architecture::MLP, 48, 20, 0.02, &[4, 16]),
-                Setting::small(SMALL_CONVNET, 48, 20, 0.01, &[2, 3]),
+                Setting::tiny(Architecture::MLP, 20, 0.02, &[4, 16]),
+                Setting::tiny(SMALL_CONVNET, 20, 0.01, &[2, 3]),
             ],
             Self::Quick => vec![
                 Setting::small(Architecture::MLP, 1024, 1000, 0.02, &[4, 8, 16, 32, 64, 128, 256, 512]),

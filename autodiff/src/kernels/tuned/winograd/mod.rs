@@ -27,13 +27,14 @@ const TRANSFORM_COST: usize = 250;
 const BLOCK_VECTORS: usize = 10_000;
 const BLOCK_TILES: RangeInclusive<usize> = 6..=12;
 
+/// The pixels of a tile's 6×6 inputs and of its 4×4 outputs. `None` is outside the image.
+type Tile = ([Option<usize>; 36], [Option<usize>; 16]);
+
 /// A 3×3 convolution of stride 1, cut into tiles.
-#[derive(Clone)]
 pub(super) struct Tiling {
     input: Shape,
     output: Shape,
-    /// For each tile, the pixels of its 6×6 inputs and of its 4×4 outputs. `None` is outside the image.
-    tiles: Vec<([Option<usize>; 36], [Option<usize>; 16])>,
+    tiles: Vec<Tile>,
     /// One for each tile of a block.
     columns: Vec<Column>,
 }
@@ -142,7 +143,7 @@ impl Tiling {
     ) {
         let (simd, units, stride) = (writer.simd, self.output.channels, from.len() / POSITIONS);
         let panel = (9 * self.input.channels + 1) * S::LANES;
-        let panels = panels.map(|panels| bytemuck::cast_slice::<_, f32>(panels));
+        let panels = panels.map(bytemuck::cast_slice::<_, f32>);
         assert!(tiles.len() * units <= stride);
         vectorised!(simd, {
             let (mut writer, units, stride, from) = (writer.reborrow(), units, stride, from);
