@@ -1,20 +1,33 @@
 //! Planning a layer with weights: which taps matter, and which algorithm runs each direction.
 
-use super::direct::Direction;
+use super::direct::Direct;
+use super::panels::Panels;
 use super::weight_gradient::GradientPlan;
 use super::winograd::Tiling;
+use crate::kernels::Flow;
 use crate::{Affine, Geometry, Link, Shape, Window};
 
 pub(super) struct AffinePlan {
     pub layer: Affine,
-    /// For each tap and input channel of a forward panel, its place among one unit's weights in the flat vector.
+    /// The images and the number of taps as the kernels see them.
+    pub input: Shape,
+    pub output: Shape,
+    pub taps: usize,
+    /// Each panel ends with a vector of biases.
+    pub panels: Panels,
+    /// For each tap and input channel of a panel, its place among one unit's weights in the flat vector.
     pub sources: Vec<usize>,
     /// The inverse of `sources`. Taps that only see padding have no place.
     pub places: Vec<Option<usize>>,
     pub forward: Direction,
-    /// The adjoint, as a convolution of its own with the taps reversed.
     pub backward: Direction,
     pub gradient: GradientPlan,
+}
+
+pub(super) struct Direction {
+    pub direct: Direct,
+    /// Where it is faster.
+    pub winograd: Option<Tiling>,
 }
 
 impl AffinePlan {
@@ -38,24 +51,36 @@ impl AffinePlan {
             (input, taps) = (Shape::new(input.size(), 1, 1), 1);
             links = vec![Link { output: 0, tap: 0, input: 0 }];
         }
-        let reversed = links.iter().map(|link| Link {
-            output: link.input,
-            tap: taps - 1 - link.tap,
-            input: link.output,
-        });
+        let reversed =
+            links.iter().map(|link| Link { output: link.input, tap: link.tap, input: link.output });
 
+        let (channels, units) = (input.channels, output.channels);
+        let panels = Panels { flow: Flow::Forward, channels, units, lanes, len: sources.len() + 1 };
+        let transposed = Panels { flow: Flow::Back, ..panels };
         let three_by_three =
             matches!(window, Window { height: 3, width: 3, stride: 1, padding: 0..=2 }) && taps == 9;
-        let tiling = |from, to, padding: usize| Tiling::if_faster(from, to, padding, links.len());
-        let forward = three_by_three.then(|| tiling(input, output, window.padding)).flatten();
-        let backward = three_by_three.then(|| tiling(output, input, 2 - window.padding)).flatten();
+        let tiling =
+            |panels| three_by_three.then(|| Tiling::if_faster(panels, layer.geometry, links.len())).flatten();
+        let forward = Direction {
+            direct: Direct::new(panels, output.pixels(), links.iter().copied()),
+            winograd: tiling(panels),
+        };
+        let backward = Direction {
+            direct: Direct::new(transposed, input.pixels(), reversed),
+            winograd: tiling(transposed),
+        };
+        let gradient = GradientPlan::new(input, output, taps, &links, forward.winograd.as_ref(), lanes);
         Self {
             layer: layer.clone(),
+            input,
+            output,
+            taps,
+            panels,
             sources,
             places,
-            gradient: GradientPlan::new(input, output, taps, &links, forward.as_ref(), lanes),
-            backward: Direction::new(output, input, taps, reversed, backward, lanes),
-            forward: Direction::new(input, output, taps, links.into_iter(), forward, lanes),
+            forward,
+            backward,
+            gradient,
         }
     }
 }

@@ -2,88 +2,47 @@
 
 use std::collections::BTreeMap;
 
-use super::product::{Column, Product, Repeat, Run, WEIGHTS, extend_runs};
+use super::panels::Panels;
+use super::product::{Column, Repeat, Run};
 use super::simd::{Isa, Vector};
-use super::winograd::Tiling;
 use super::writer::Writer;
-use crate::{Link, Shape};
+use crate::Link;
 
 /// A convolution or its adjoint.
-///
-/// Its weights come in panels of one vector's worth of output channels. A panel is a vector for each
-/// `[tap][input channel]`, and then a vector of biases.
-pub(super) struct Direction {
-    pub input: Shape,
-    pub output: Shape,
-    pub taps: usize,
-    pub winograd: Option<Tiling>,
-    /// Output pixels that see the same taps: the interior, each border, each phase of a stride.
+pub(super) struct Direct {
+    panels: Panels,
+    /// Written pixels that see the same taps: the interior, each border, each phase of a stride.
     classes: Vec<(Vec<Run>, Vec<Column>)>,
 }
 
-impl Direction {
-    pub fn new(
-        input: Shape,
-        output: Shape,
-        taps: usize,
-        links: impl Iterator<Item = Link>,
-        winograd: Option<Tiling>,
-        lanes: usize,
-    ) -> Self {
-        let mut by_pixel = vec![Vec::new(); output.pixels()];
+impl Direct {
+    /// Each link's `output` is one of the `pixels` that are written.
+    pub fn new(panels: Panels, pixels: usize, links: impl Iterator<Item = Link>) -> Self {
+        let mut by_pixel = vec![Vec::new(); pixels];
         links.for_each(|link| by_pixel[link.output].push((link.input, link.tap)));
         let mut classes: BTreeMap<Vec<Run>, Vec<Column>> = BTreeMap::new();
-        let len = input.channels;
+        let (read, written) = panels.read_and_written();
         for (pixel, mut sources) in by_pixel.into_iter().enumerate() {
             sources.sort_unstable();
             let first = sources.first().map_or(0, |&(source, _)| source);
             let mut runs = Vec::new();
-            for (source, tap) in sources {
-                extend_runs(
-                    &mut runs,
-                    Run { a: tap * len * lanes, b: (source - first) * len, len },
-                    lanes,
-                    1,
-                );
-            }
-            classes.entry(runs).or_default().push(Column { b: first * len, out: pixel * output.channels });
+            sources
+                .into_iter()
+                .for_each(|(source, tap)| panels.extend_runs(&mut runs, tap, (source - first) * read));
+            classes.entry(runs).or_default().push(Column { b: first * read, out: pixel * written });
         }
-        Self { input, output, taps, winograd, classes: classes.into_iter().collect() }
-    }
-
-    /// Vectors in one panel.
-    pub fn panel_len(&self) -> usize {
-        self.taps * self.input.channels + 1
-    }
-
-    /// Vectors in all panels.
-    pub fn packed_len(&self, lanes: usize) -> usize {
-        self.output.channels.div_ceil(lanes) * self.panel_len()
+        Self { panels, classes: classes.into_iter().collect() }
     }
 
     pub fn convolve<S: Isa>(
         &self,
-        panels: &[Vector<S>],
+        weights: &[Vector<S>],
         with_bias: bool,
         from: &[Vector<S>],
         writer: &mut Writer<'_, S>,
     ) {
-        let a_panel = self.panel_len() * S::LANES;
-        let bias = with_bias.then_some(a_panel - S::LANES);
         for (runs, columns) in &self.classes {
-            let rows = self.output.channels;
-            Product::<S, WEIGHTS> {
-                a: panels,
-                rows,
-                a_step: S::LANES,
-                a_panel,
-                bias,
-                b: from,
-                b_step: 1,
-                runs,
-                columns,
-            }
-            .write(Repeat::ONCE, 0, writer);
+            self.panels.multiply((weights, with_bias), from, (runs, columns), Repeat::ONCE, writer);
         }
     }
 }

@@ -9,6 +9,7 @@ mod buffer;
 mod direct;
 mod gram;
 mod layout;
+mod panels;
 mod pool;
 mod product;
 mod simd;
@@ -77,12 +78,12 @@ impl<S: Isa> Default for Scratch<S> {
 /// Below this many weights, waking another thread costs more than it saves.
 const PARALLEL_WEIGHTS: usize = 1 << 15;
 
-/// Runs `job` on each piece of about `len` items, numbered, and on several threads if `parallel`.
-fn for_pieces<T: Send>(items: &mut [T], len: usize, parallel: bool, job: impl Fn(usize, &mut [T]) + Sync) {
+/// Runs `job` on each item with its index, and on several threads if `parallel`.
+fn for_each<T: Send>(items: &mut [T], parallel: bool, job: impl Fn(usize, &mut T) + Sync) {
     if parallel {
-        items.par_chunks_mut(len).enumerate().for_each(|(index, piece)| job(index, piece));
+        items.par_iter_mut().enumerate().for_each(|(index, item)| job(index, item));
     } else {
-        items.chunks_mut(len).enumerate().for_each(|(index, piece)| job(index, piece));
+        items.iter_mut().enumerate().for_each(|(index, item)| job(index, item));
     }
 }
 
@@ -97,7 +98,7 @@ impl<S: Isa> Kernels for Tuned<S> {
     type Affine = AffinePlan;
     type Pool = PoolPlan;
     type Weights = Weights<S>;
-    /// In the layout of the forward panels, or empty.
+    /// In the layout of the panels, or empty.
     type Gradient = Vectors<S>;
 
     const THREADS_ITSELF: bool = false;
@@ -117,7 +118,7 @@ impl<S: Isa> Kernels for Tuned<S> {
     fn pack(&self, plans: &[AffinePlan], flat: &Tensor, to: &mut [Weights<S>], threads: usize) -> Result<()> {
         with_f32(flat, |flat| {
             on_threads(flat.len(), threads, |parallel| {
-                for_pieces(to, 1, parallel, |layer, to| to[0].pack(self.0, &plans[layer], flat, parallel));
+                for_each(to, parallel, |layer, to| to.pack(self.0, &plans[layer], flat, parallel));
             });
         })
     }
@@ -144,17 +145,17 @@ impl<S: Isa> Kernels for Tuned<S> {
         sink: Sink<'_, Image<S>>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let (plan, weights) = match kind {
-            Convolution::Transposed => (&plan.backward, &weights.backward),
-            _ => (&plan.forward, &weights.forward),
+        let (plan, written) = match kind {
+            Convolution::Transposed => (&plan.backward, plan.input),
+            _ => (&plan.forward, plan.output),
         };
         let with_bias = matches!(kind, Convolution::Affine(_));
-        let mut writer = Writer::new(self.0, sink, plan.output.size());
+        let mut writer = Writer::new(self.0, sink, written.size());
         match &plan.winograd {
             Some(tiling) if kind != Convolution::Affine(Masks::Exact) => {
                 tiling.convolve(weights, with_bias, &from.values, &mut writer, scratch);
             }
-            _ => plan.convolve(&weights.panels, with_bias, &from.values, &mut writer),
+            _ => plan.direct.convolve(&weights.panels, with_bias, &from.values, &mut writer),
         }
         Ok(())
     }
@@ -182,7 +183,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         sum: &mut Vectors<S>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let sum = sum.sized(plan.forward.packed_len(S::LANES));
+        let sum = sum.sized(plan.panels.total_len());
         weight_gradient::add(self.0, plan, &x.values, &c.values, with_bias, sum, scratch);
         Ok(())
     }
@@ -221,8 +222,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         let slices = plans.iter().filter_map(|plan| rest.split_off_mut(..plan.layer.range().len()));
         let mut layers: Vec<_> = slices.zip(sums).collect();
         on_threads(len, threads, |parallel| {
-            for_pieces(&mut layers, 1, parallel, |layer, piece| {
-                let (flat, sum) = &mut piece[0];
+            for_each(&mut layers, parallel, |layer, (flat, sum)| {
                 weights::drain(self.0, &plans[layer], sum, flat, parallel);
             });
         });

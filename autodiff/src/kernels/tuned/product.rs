@@ -25,7 +25,8 @@ pub(super) struct Column {
 
 /// A(m, k) is one float for all lanes, and consecutive rows are consecutive floats: packed weights.
 pub(super) const WEIGHTS: u8 = 0;
-/// A(m, k) is one float for all lanes, and consecutive rows are consecutive vectors: one sample's activations.
+/// A(m, k) is one float for all lanes, and consecutive rows are consecutive vectors: one sample's activations,
+/// or transposed weights.
 pub(super) const ONE_LANE: u8 = 1;
 /// A(m, k) is a whole vector, and consecutive rows are consecutive vectors: all samples' activations.
 pub(super) const ALL_LANES: u8 = 2;
@@ -75,6 +76,19 @@ struct Block<'a> {
     a: usize,
     b: usize,
     out: usize,
+}
+
+impl<'a, S: Isa> Product<'a, S, ONE_LANE> {
+    /// The product whose sum runs across the lanes of A's vectors.
+    pub fn across_lanes(
+        a: &'a [Vector<S>],
+        rows: usize,
+        b: &'a [Vector<S>],
+        runs: &'a [Run],
+        columns: &'a [Column],
+    ) -> Self {
+        Self { a, rows, a_step: 1, a_panel: S::LANES * S::LANES, bias: None, b, b_step: 1, runs, columns }
+    }
 }
 
 impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
@@ -194,6 +208,9 @@ impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
         }
         for run in self.runs {
             let (mut a, mut offset) = (a.wrapping_add(run.a), run.b);
+            for m in 0..if FORM == ONE_LANE && M >= 4 { M } else { 0 } {
+                simd.prefetch(a.wrapping_add((PREFETCH_VECTORS + m) * S::LANES));
+            }
             for _ in 0..run.len {
                 if FORM == WEIGHTS && M >= 4 {
                     simd.prefetch(a.wrapping_add(PREFETCH_VECTORS * S::LANES));

@@ -9,9 +9,7 @@ use std::ops::Range;
 use super::Scratch;
 use super::affine::AffinePlan;
 use super::gram::{carry, dot};
-use super::product::{
-    ALL_LANES, Column, ONE_LANE, Product, Repeat, Run, even_share, extend_runs, spaced_columns,
-};
+use super::product::{ALL_LANES, Column, Product, Repeat, Run, even_share, extend_runs, spaced_columns};
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, row_sums, square, transpose, vectorised};
 use super::winograd::{
     KernelAdjoint, POSITIONS, Tiling, Transform, blocks, position_stride, transform_cotangents,
@@ -90,7 +88,7 @@ impl GradientPlan {
     }
 }
 
-/// Adds a group's gradient to `sum`, which has the layout of the forward panels.
+/// Adds a group's gradient to `sum`, which has the layout of the panels.
 pub(super) fn add<S: Isa>(
     simd: S,
     plan: &AffinePlan,
@@ -102,7 +100,7 @@ pub(super) fn add<S: Isa>(
 ) {
     let operands = Operands { simd, plan, x, c };
     let mut add_lanes = |panel: usize, first: usize, units: usize, gradients: &[Vector<S>]| {
-        let sum = &mut sum[panel * plan.forward.panel_len() + first..];
+        let sum = &mut sum[panel * plan.panels.len + first..];
         vectorised!(simd, {
             for (sum, gradients) in sum.iter_mut().zip(gradients.chunks(units)) {
                 *sum = (Lanes(simd, *sum) + row_sums(simd, square(simd, gradients))).1;
@@ -133,7 +131,7 @@ pub(super) fn norms<S: Isa>(
         vectorised!(simd, { carry(totals, dot(simd, values, values)) })
     };
     operands.biases(scratch, &mut |_, _, _, gradients| add_squares(&mut biases, gradients));
-    if plan.forward.input.pixels() == 1 && plan.forward.output.pixels() == 1 {
+    if plan.input.pixels() == 1 && plan.output.pixels() == 1 {
         // ‖c ⊗ x‖² = ‖c‖²·‖x‖².
         add_squares(&mut weights, &x[..plan.sources.len()]);
         weights.iter_mut().zip(&biases).for_each(|(weights, biases)| *weights *= biases);
@@ -166,13 +164,13 @@ struct Operands<'a, S: Isa> {
 impl<S: Isa> Operands<'_, S> {
     /// Input and output channels.
     fn channels(&self) -> (usize, usize) {
-        (self.plan.forward.input.channels, self.plan.forward.output.channels)
+        (self.plan.input.channels, self.plan.output.channels)
     }
 
     fn biases(&self, scratch: &mut Scratch<S>, emit: &mut Emit<'_, S>) {
         let (simd, (_, units)) = (self.simd, self.channels());
         let sums = scratch.sums.sized(units);
-        let c = &self.c[..self.plan.forward.output.size()];
+        let c = &self.c[..self.plan.output.size()];
         vectorised!(simd, {
             sums.fill(Lanes::zero(simd).1);
             for pixels in c.chunks(8 * units) {
@@ -260,13 +258,13 @@ impl<S: Isa> Operands<'_, S> {
     fn direct_by_units(&self, sum: &mut [Vector<S>], scratch: &mut Scratch<S>) {
         let (plan, (channels, units)) = (&self.plan.gradient, self.channels());
         let padded = units.next_multiple_of(S::LANES);
-        let transposed = scratch.transposed.sized(self.plan.forward.output.pixels() * padded);
+        let transposed = scratch.transposed.sized(self.plan.output.pixels() * padded);
         for (from, to) in self.c.chunks(units).zip(transposed.chunks_mut(padded)) {
             transpose_pixel(self.simd, from, to);
         }
         let mut writer = Writer::plain(self.simd, sum, true);
-        for (tap, runs) in (0..self.plan.forward.taps).cycle().zip(&plan.unit_runs) {
-            by_units::<S>(self.x, channels, transposed, runs, &plan.unit_columns).write(
+        for (tap, runs) in (0..self.plan.taps).cycle().zip(&plan.unit_runs) {
+            Product::across_lanes(self.x, channels, transposed, runs, &plan.unit_columns).write(
                 Repeat::ONCE,
                 tap * channels,
                 &mut writer,
@@ -286,14 +284,20 @@ impl<S: Isa> Operands<'_, S> {
             for panels in blocks(padded / S::LANES, plan.unit_columns.len()) {
                 for rows in blocks(channels, plan.unit_rows) {
                     let (x, c) = (&scratch.inputs[rows.start..], &scratch.outputs[panels.start * S::LANES..]);
-                    by_units::<S>(x, rows.len(), c, &runs[..tiles.len()], &plan.unit_columns[..panels.len()])
-                        .write(
-                            Repeat { count: POSITIONS, a, b, out },
-                            0,
-                            &mut Writer::plain(simd, sums, false),
-                        );
+                    Product::across_lanes(
+                        x,
+                        rows.len(),
+                        c,
+                        &runs[..tiles.len()],
+                        &plan.unit_columns[..panels.len()],
+                    )
+                    .write(
+                        Repeat { count: POSITIONS, a, b, out },
+                        0,
+                        &mut Writer::plain(simd, sums, false),
+                    );
                     for (column, panel) in plan.unit_columns.iter().zip(panels.clone()) {
-                        let to = &mut sum[panel * self.plan.forward.panel_len() + rows.start..];
+                        let to = &mut sum[panel * self.plan.panels.len + rows.start..];
                         to_taps(
                             simd,
                             sums,
@@ -341,27 +345,6 @@ impl<S: Isa> Operands<'_, S> {
             }
         }
         strides
-    }
-}
-
-/// The product of `rows` channels of x, a sample at a time, with a transposed c.
-fn by_units<'a, S: Isa>(
-    x: &'a [Vector<S>],
-    rows: usize,
-    c: &'a [Vector<S>],
-    runs: &'a [Run],
-    columns: &'a [Column],
-) -> Product<'a, S, ONE_LANE> {
-    Product {
-        a: x,
-        rows,
-        a_step: 1,
-        a_panel: S::LANES * S::LANES,
-        bias: None,
-        b: c,
-        b_step: 1,
-        runs,
-        columns,
     }
 }
 

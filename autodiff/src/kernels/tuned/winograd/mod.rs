@@ -12,11 +12,13 @@ use std::ops::{Range, RangeInclusive};
 use self::transforms::{Input, Kernel, Output, OutputAdjoint};
 pub(super) use self::transforms::{KernelAdjoint, Transform};
 use super::Scratch;
-use super::product::{Column, Product, Repeat, Run, WEIGHTS, even_share, spaced_columns};
+use super::panels::Panels;
+use super::product::{Column, Repeat, Run, even_share, spaced_columns};
 use super::simd::{Isa, Lanes, Vector, vectorised};
-use super::weights::Packed;
+use super::weights::Weights;
 use super::writer::Writer;
-use crate::Shape;
+use crate::kernels::Flow;
+use crate::{Geometry, Shape};
 
 pub(super) const POSITIONS: usize = 36;
 
@@ -32,16 +34,22 @@ type Tile = ([Option<usize>; 36], [Option<usize>; 16]);
 
 /// A 3×3 convolution of stride 1, cut into tiles.
 pub(super) struct Tiling {
-    input: Shape,
-    output: Shape,
+    /// Of the transformed weights.
+    panels: Panels,
     tiles: Vec<Tile>,
+    runs: Vec<Run>,
     /// One for each tile of a block.
     columns: Vec<Column>,
 }
 
 impl Tiling {
     /// `None` where direct convolution, with its `links` pairs of pixel and tap, is faster.
-    pub fn if_faster(input: Shape, output: Shape, padding: usize, links: usize) -> Option<Self> {
+    pub fn if_faster(panels: Panels, geometry: Geometry, links: usize) -> Option<Self> {
+        let panels = Panels { len: POSITIONS * panels.channels, ..panels };
+        let (input, output, padding) = match panels.flow {
+            Flow::Forward => (geometry.input, geometry.output, geometry.window.padding),
+            Flow::Back => (geometry.output, geometry.input, 2 - geometry.window.padding),
+        };
         let across = output.width.div_ceil(4);
         let count = output.height.div_ceil(4) * across;
         let pairs = input.channels * output.channels;
@@ -50,6 +58,8 @@ impl Tiling {
             return None;
         }
         let pixel = |shape: Shape, tile: usize, index: usize, side: usize, padding: usize| {
+            // The adjoint convolves with the kernel turned half round. Turning its tiles does the same.
+            let index = if panels.flow == Flow::Forward { index } else { side * side - 1 - index };
             let row = (tile / across * 4 + index / side).checked_sub(padding)?;
             let column = (tile % across * 4 + index % side).checked_sub(padding)?;
             (row < shape.height && column < shape.width).then_some(row * shape.width + column)
@@ -60,10 +70,12 @@ impl Tiling {
         });
         let fitting = BLOCK_VECTORS / (POSITIONS * (input.channels + output.channels));
         let block = even_share(count, fitting.clamp(*BLOCK_TILES.start(), *BLOCK_TILES.end()));
+        let mut runs = Vec::new();
+        panels.extend_runs(&mut runs, 0, 0);
         Some(Self {
-            input,
-            output,
+            panels,
             tiles: tiles.collect(),
+            runs,
             columns: spaced_columns(block, input.channels, output.channels),
         })
     }
@@ -79,13 +91,13 @@ impl Tiling {
 
     pub fn convolve<S: Isa>(
         &self,
-        weights: &Packed<S>,
+        weights: &Weights<S>,
         with_bias: bool,
         from: &[Vector<S>],
         writer: &mut Writer<'_, S>,
         scratch: &mut Scratch<S>,
     ) {
-        let (simd, channels, units) = (writer.simd, self.input.channels, self.output.channels);
+        let (simd, (channels, units)) = (writer.simd, self.panels.read_and_written());
         let block = self.block();
         let (b, out) = (position_stride(block, channels), position_stride(block, units));
         let inputs = scratch.inputs.sized(POSITIONS * b);
@@ -93,20 +105,11 @@ impl Tiling {
         let zeros = scratch.zeros.sized(channels);
         for tiles in blocks(self.tiles.len(), block) {
             self.transform_inputs(simd, from, tiles.clone(), zeros, inputs);
-            Product::<S, WEIGHTS> {
-                a: &weights.transformed,
-                rows: units,
-                a_step: S::LANES,
-                a_panel: POSITIONS * channels * S::LANES,
-                bias: None,
-                b: inputs,
-                b_step: 1,
-                runs: &[Run { a: 0, b: 0, len: channels }],
-                columns: &self.columns[..tiles.len()],
-            }
-            .write(
-                Repeat { count: POSITIONS, a: channels, b, out },
-                0,
+            self.panels.multiply(
+                (&weights.transformed, false),
+                inputs,
+                (&self.runs, &self.columns[..tiles.len()]),
+                Repeat { count: POSITIONS, a: self.panels.channels, b, out },
                 &mut Writer::plain(simd, outputs, false),
             );
             self.write_outputs(outputs, with_bias.then_some(&*weights.panels), tiles, writer);
@@ -122,7 +125,7 @@ impl Tiling {
         zeros: &[Vector<S>],
         to: &mut [Vector<S>],
     ) {
-        let channels = self.input.channels;
+        let (channels, _) = self.panels.read_and_written();
         for (slot, (pixels, _)) in self.tiles[tiles].iter().enumerate() {
             let pixel = |index: usize| pixels[index].map_or(zeros, |pixel| &image[pixel * channels..]);
             transform_tile::<S, Input, 6>(simd, pixel, channels, slot, to);
@@ -141,8 +144,8 @@ impl Tiling {
         tiles: Range<usize>,
         writer: &mut Writer<'_, S>,
     ) {
-        let (simd, units, stride) = (writer.simd, self.output.channels, from.len() / POSITIONS);
-        let panel = (9 * self.input.channels + 1) * S::LANES;
+        let (simd, units, stride) = (writer.simd, self.panels.read_and_written().1, from.len() / POSITIONS);
+        let panel = (9 * self.panels.channels + 1) * S::LANES;
         let panels = panels.map(bytemuck::cast_slice::<_, f32>);
         assert!(tiles.len() * units <= stride);
         vectorised!(simd, {
