@@ -19,7 +19,8 @@ pub struct Estimate {
 pub struct PerSample(Vec<f64>);
 
 impl PerSample {
-    pub(crate) fn new(quantity: &'static str, values: Vec<f64>) -> Result<Self> {
+    /// Checks that every value is finite. The error calls them `quantity`.
+    pub fn new(quantity: &'static str, values: Vec<f64>) -> Result<Self> {
         match values.iter().position(|value| !value.is_finite()) {
             Some(sample) => Err(Error::NonFiniteSample { quantity, sample }),
             None => Ok(Self(values)),

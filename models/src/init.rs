@@ -15,6 +15,8 @@ pub enum Init {
     Uniform,
     /// Weights before a ReLU uniform in ±√(6/fan_in), with zero biases. The last layer starts as in `Uniform`.
     He,
+    /// Weights uniform in ±√(6/(fan_in + fan_out)), with zero biases.
+    Glorot,
 }
 
 pub(crate) struct Start {
@@ -36,6 +38,11 @@ impl Init {
         let uniform = |gain: f32| Draw::Uniform((gain / layer.fan_in() as f32).sqrt());
         match self {
             Self::He if layer.name != HEAD => Start { weight: uniform(6.0), bias: Draw::Zero },
+            Self::Glorot => {
+                let fan_out = layer.geometry.output.channels * layer.geometry.window.taps();
+                let bound = (6.0 / (layer.fan_in() + fan_out) as f32).sqrt();
+                Start { weight: Draw::Uniform(bound), bias: Draw::Zero }
+            }
             _ => Start { weight: uniform(1.0), bias: uniform(1.0) },
         }
     }

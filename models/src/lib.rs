@@ -10,7 +10,10 @@
 //! ```
 //!
 //! Parameters have PyTorch's names and shapes, so [`weights`] reads and writes files that PyTorch shares.
+//! The feature `classical` adds the module of that name: random features, least squares and trees.
 
+#[cfg(feature = "classical")]
+pub mod classical;
 mod convnet;
 mod error;
 mod init;
@@ -23,4 +26,5 @@ pub use convnet::Pooling;
 pub use error::{Error, Result};
 pub use init::Init;
 pub use lip_autodiff::{self as autodiff, DType, Device, Graph, Network, Shape, Tensor};
+pub use mlp::widen_mlp;
 pub use spec::{Architecture, NetworkSpec};

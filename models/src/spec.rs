@@ -71,8 +71,10 @@ impl Architecture {
                 (Self::ConvNet { pooling, .. }, "pooling=max") => *pooling = Pooling::Max,
                 (Self::ConvNet { init, .. } | Self::Mlp { init }, "init=uniform") => *init = Init::Uniform,
                 (Self::ConvNet { init, .. } | Self::Mlp { init }, "init=he") => *init = Init::He,
+                (Self::ConvNet { init, .. } | Self::Mlp { init }, "init=glorot") => *init = Init::Glorot,
                 _ => {
-                    let known = "convnet takes pooling=average|max, and convnet and mlp take init=uniform|he";
+                    let known =
+                        "convnet takes pooling=average|max, and convnet and mlp take init=uniform|he|glorot";
                     return Err(format!("{name} has no option {option:?}; {known}"));
                 }
             }
@@ -83,8 +85,9 @@ impl Architecture {
     /// The options that differ from the defaults, each after a comma.
     fn options(self) -> String {
         let max = matches!(self, Self::ConvNet { pooling: Pooling::Max, .. });
-        let he = matches!(self, Self::ConvNet { init: Init::He, .. } | Self::Mlp { init: Init::He });
-        [(max, ",pooling=max"), (he, ",init=he")]
+        let starts =
+            |wanted| matches!(self, Self::ConvNet { init, .. } | Self::Mlp { init } if init == wanted);
+        [(max, ",pooling=max"), (starts(Init::He), ",init=he"), (starts(Init::Glorot), ",init=glorot")]
             .into_iter()
             .filter_map(|(set, text)| set.then_some(text))
             .collect()
