@@ -15,13 +15,14 @@ pub const MOST_EPOCHS: u64 = 10_000_000;
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Overrides")]
 pub struct Overrides {
-    /// Architectures: convnet, resnet18 or mlp, each with any options, as in convnet,pooling=max,resnet18
+    /// Architectures: convnet, resnet18 or mlp, each with any options, as in convnet,pooling=max,resnet18.
+    /// For random_features: fourier or relu. For trees: tree, forest or boosting
     #[arg(long, alias = "network", value_delimiter = ',')]
     networks: Vec<String>,
     /// Data sets: fashion-small, fashion-mnist, mnist, cifar10, cifar100, or paths
     #[arg(long, aliases = ["dataset", "data"], value_delimiter = ',')]
     datasets: Vec<Source>,
-    /// Widths, as in 1-8,12,16
+    /// Widths, as in 1-8,12,16. For the other models: features, leaves or rounds
     #[arg(long, alias = "width", value_delimiter = ',')]
     widths: Vec<Span>,
     /// The seeds themselves, as in 0,1 or 0-4
@@ -39,6 +40,33 @@ pub struct Overrides {
     /// The learning rate
     #[arg(long, alias = "lr")]
     rate: Option<f64>,
+    /// For random_features: λ in mean ‖f − y‖² + λ‖a‖² [default: 0]
+    #[arg(long)]
+    ridge: Option<f64>,
+    /// For trees: the most trees in a forest, and the most boosting runs that are averaged
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=LONGEST_RANGE))]
+    members: Option<u64>,
+    /// For linear: how many training sets are drawn
+    #[arg(long, value_parser = clap::value_parser!(u64).range(2..=MOST_EPOCHS))]
+    trials: Option<u64>,
+}
+
+/// What is swept of models that are fitted without epochs.
+#[derive(Clone, Debug, Default)]
+pub struct FitSetting {
+    pub models: Vec<&'static str>,
+    pub sources: Vec<Source>,
+    pub train_size: usize,
+    pub noise: Vec<f64>,
+    /// Empty unless they were given.
+    pub widths: Vec<usize>,
+    pub seeds: Vec<u64>,
+}
+
+impl FitSetting {
+    pub fn widths_or(&self, grid: Vec<usize>) -> Vec<usize> {
+        if self.widths.is_empty() { grid } else { self.widths.clone() }
+    }
 }
 
 /// `7`, or `1-8` with both ends included.
@@ -67,20 +95,55 @@ impl Overrides {
         !self.datasets.is_empty()
     }
 
+    pub fn names_networks(&self) -> bool {
+        !self.networks.is_empty()
+    }
+
+    pub fn train_size(&self) -> Option<usize> {
+        self.train_size
+    }
+
+    pub fn ridge(&self) -> f64 {
+        self.ridge.unwrap_or(0.0)
+    }
+
+    pub fn members(&self) -> Option<usize> {
+        self.members.map(|members| members as usize)
+    }
+
+    pub fn trials(&self) -> Option<usize> {
+        self.trials.map(|trials| trials as usize)
+    }
+
+    /// The flags that only some figures take, and whether each was given.
+    pub fn optional_flags(&self) -> [(&'static str, bool); 8] {
+        [
+            ("networks", self.names_networks()),
+            ("datasets", self.names_datasets()),
+            ("noise", !self.noise.is_empty()),
+            ("epochs", self.epochs.is_some()),
+            ("rate", self.rate.is_some()),
+            ("ridge", self.ridge.is_some()),
+            ("members", self.members.is_some()),
+            ("trials", self.trials.is_some()),
+        ]
+    }
+
     /// Whether the runs may differ from the preset's, and not only be fewer or more of them.
     pub fn changes_protocol(&self) -> bool {
         let options = self.networks.iter().any(|word| word.contains('='));
-        options || self.epochs.is_some() || self.train_size.is_some() || self.rate.is_some()
+        options
+            || self.epochs.is_some()
+            || self.train_size.is_some()
+            || self.rate.is_some()
+            || self.ridge.is_some()
     }
 
     pub fn apply(&self, preset: Vec<Setting>) -> Result<Vec<Setting>> {
         let mut settings = self.with_datasets(self.with_networks(preset)?);
-        let numbers = |spans: &[Span]| distinct(spans.iter().flat_map(|span| span.0.clone()).collect());
-        let (widths, seeds, noise) =
-            (numbers(&self.widths), numbers(&self.seeds), distinct(self.noise.clone()));
-        ensure!(!widths.contains(&0), "a width must be at least 1");
+        let (widths, seeds, noise) = (self.widths()?, numbers(&self.seeds), distinct(self.noise.clone()));
         for setting in &mut settings {
-            replace(&mut setting.widths, widths.iter().map(|&width| width as usize));
+            replace(&mut setting.widths, widths.iter().copied());
             replace(&mut setting.seeds, seeds.iter().copied());
             replace(&mut setting.noise_levels, noise.iter().copied());
             replace(&mut setting.main_noise, noise.iter().copied());
@@ -89,6 +152,28 @@ impl Overrides {
             setting.training.rate = self.rate.unwrap_or(setting.training.rate);
         }
         Ok(settings)
+    }
+
+    pub fn apply_to_fits(&self, mut setting: FitSetting) -> Result<FitSetting> {
+        for name in &self.networks {
+            let known = setting.models.iter().any(|model| model.eq_ignore_ascii_case(name));
+            ensure!(known, "{name:?} names no model of this figure, which has {}", setting.models.join(", "));
+        }
+        let is_named = |model: &str| self.networks.iter().any(|name| model.eq_ignore_ascii_case(name));
+        setting.models.retain(|model| !self.names_networks() || is_named(model));
+        let mut sources = Vec::new();
+        self.datasets.iter().for_each(|source| push_new(&mut sources, source.clone()));
+        replace(&mut setting.sources, sources.into_iter());
+        replace(&mut setting.noise, distinct(self.noise.clone()).into_iter());
+        replace(&mut setting.widths, self.widths()?.into_iter());
+        replace(&mut setting.seeds, numbers(&self.seeds).into_iter());
+        Ok(FitSetting { train_size: self.train_size.unwrap_or(setting.train_size), ..setting })
+    }
+
+    fn widths(&self) -> Result<Vec<usize>> {
+        let widths = numbers(&self.widths);
+        ensure!(!widths.contains(&0), "a width must be at least 1");
+        Ok(widths.into_iter().map(|width| width as usize).collect())
     }
 
     /// A bare name keeps the preset's options. An architecture that the preset lacks takes its first setting.
@@ -134,9 +219,13 @@ impl Overrides {
     }
 }
 
-fn push_new(settings: &mut Vec<Setting>, setting: Setting) {
-    if !settings.contains(&setting) {
-        settings.push(setting);
+fn numbers(spans: &[Span]) -> Vec<u64> {
+    distinct(spans.iter().flat_map(|span| span.0.clone()).collect())
+}
+
+fn push_new<T: PartialEq>(values: &mut Vec<T>, value: T) {
+    if !values.contains(&value) {
+        values.push(value);
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Setting {
     pub epochs: usize,
     pub checkpoints: usize,
     pub training: Settings,
+    /// Weight reuse: each of these rising widths starts from the trained units of the one before it.
+    pub reusing: Vec<usize>,
 }
 
 impl Setting {
@@ -50,6 +52,7 @@ impl Setting {
             seeds: (0..seeds).collect(),
             epochs,
             checkpoints: 72,
+            reusing: Vec::new(),
             training: Settings { rate, ..Settings::default() },
         }
     }
@@ -71,6 +74,7 @@ impl Setting {
             seeds: vec![0],
             epochs,
             checkpoints: 24,
+            reusing: Vec::new(),
             training: Settings { rate, ..Settings::default() },
         }
     }
@@ -88,6 +92,7 @@ impl Setting {
             training: Settings { seed, ..self.training },
             epochs: self.epochs,
             checkpoints: self.checkpoints,
+            grown_from: self.reusing[..self.reusing.binary_search(&width).unwrap_or(0)].into(),
         }
     }
 }

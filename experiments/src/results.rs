@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use lip_autodiff::Loss;
 use lip_training::DataSet;
+use serde::{Deserialize, Serialize};
 
 use crate::data::Split;
 use crate::measure::{Measurement, Remark};
@@ -13,7 +15,7 @@ use crate::preset::Setting;
 const DIVERGED: &str = "diverged";
 
 /// One number of one run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Row {
     pub width: usize,
     pub seed: Option<u64>,
@@ -31,8 +33,12 @@ impl Row {
         Self { width, seed: Some(seed), ..Self::default() }
     }
 
+    pub fn with(&self, metric: &str, value: f64) -> Self {
+        Self { metric: metric.into(), value: Some(value), ..self.clone() }
+    }
+
     pub fn diverged(&self, epoch: usize) -> Self {
-        Self { epoch: Some(epoch), metric: DIVERGED.into(), value: Some(1.0), ..self.clone() }
+        Self { epoch: Some(epoch), ..self.with(DIVERGED, 1.0) }
     }
 
     /// A row for the value, for each detail and for each layer. Names start with the split, except that only
@@ -44,12 +50,9 @@ impl Row {
         for (layer, &Measurement { value, std_error, remark, ref details, .. }) in measurement.parts() {
             let row = Self { epoch: Some(epoch), layer: layer.into(), ..self.clone() };
             rows.push(Self { metric: metric.clone(), value, std_error, remark, ..row.clone() });
-            let detail = |(detail, &value)| Self {
-                metric: format!("{metric}_{detail}"),
-                value: Some(value),
-                ..row.clone()
-            };
-            rows.extend(details.iter().map(detail));
+            rows.extend(
+                details.iter().map(|(detail, &value)| row.with(&format!("{metric}_{detail}"), value)),
+            );
         }
         rows
     }
@@ -111,6 +114,43 @@ impl Results {
     }
 }
 
+/// The rows of any model on one data set, with what a CSV file says of them.
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub network: String,
+    /// With its options.
+    pub architecture: String,
+    pub dataset: String,
+    pub noise: Option<f64>,
+    pub loss: Loss,
+    /// 0 if nothing was fitted.
+    pub train_count: usize,
+    pub rows: Vec<Row>,
+}
+
+impl Table {
+    /// A metric against the widths that have a row for it.
+    pub fn curve(&self, metric: &str) -> Vec<Point> {
+        let groups = group(self.rows.iter().filter(|row| row.metric == metric), |row| row.width);
+        groups.iter().map(|(&width, rows)| over_seeds(width, Some(rows))).collect()
+    }
+}
+
+impl From<Results> for Table {
+    fn from(Results { setting, noise, train_count, rows }: Results) -> Self {
+        let reuse = if setting.reusing.is_empty() { "" } else { ",reuse" };
+        Self {
+            network: setting.architecture.name().into(),
+            architecture: format!("{}{reuse}", setting.architecture),
+            dataset: setting.source.to_string(),
+            noise: Some(noise),
+            loss: setting.training.loss,
+            train_count,
+            rows,
+        }
+    }
+}
+
 fn group<'a, K: Ord>(
     rows: impl Iterator<Item = &'a Row>,
     key: impl Fn(&Row) -> K,
@@ -134,21 +174,28 @@ fn over_seeds(x: usize, rows: Option<&Vec<&Row>>) -> Point {
 }
 
 /// Every row, as a tidy CSV file.
-pub fn csv(results: &[Results]) -> Result<Vec<u8>> {
+pub fn csv(tables: &[Table]) -> Result<Vec<u8>> {
     let mut file = csv::Writer::from_writer(Vec::new());
-    let columns =
-        "network,dataset,noise,width,seed,epoch,layer,metric,value,std_error,remark,architecture,loss";
+    let columns = "network,dataset,noise,width,seed,epoch,layer,metric,value,std_error,remark,architecture,loss,train_size";
     file.write_record(columns.split(','))?;
-    for Results { setting, noise, rows, .. } in results {
+    for Table { network, architecture, dataset, noise, loss, train_count, rows } in tables {
         // A spreadsheet would run a path that starts like a formula. With ./ it is the same path, and text.
-        let name = setting.source.to_string();
-        let dataset =
-            if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("./{name}") } else { name };
-        let architecture = setting.architecture;
+        let prefix = if dataset.starts_with(['=', '+', '-', '@', '\t', '\r']) { "./" } else { "" };
+        let dataset = format!("{prefix}{dataset}");
+        let fitted = (*train_count > 0).then_some(train_count);
         for Row { width, seed, epoch, layer, metric, value, std_error, remark } in rows {
-            let (noise, loss) = (seed.and(Some(noise)), seed.and(Some(setting.training.loss)));
-            let run = (architecture.name(), &dataset, noise, width, seed, epoch);
-            file.serialize((run, layer, metric, value, std_error, remark, architecture.to_string(), loss))?;
+            let run = (network, &dataset, fitted.and(*noise), width, seed, epoch);
+            file.serialize((
+                run,
+                layer,
+                metric,
+                value,
+                std_error,
+                remark,
+                architecture,
+                fitted.and(Some(loss)),
+                fitted,
+            ))?;
         }
     }
     Ok(file.into_inner()?)

@@ -117,7 +117,8 @@ impl Sweep {
         Ok(results)
     }
 
-    fn data(&mut self, spec: &DataSpec) -> Result<Arc<Data>> {
+    /// Loaded and prepared only once.
+    pub fn data(&mut self, spec: &DataSpec) -> Result<Arc<Data>> {
         if let Some((_, data)) = self.prepared.iter().find(|(prepared, _)| prepared == spec) {
             return Ok(data.clone());
         }

@@ -81,6 +81,7 @@ impl Arguments {
             },
             epochs: self.epochs.map_or(paper.epochs, |epochs| epochs as usize),
             checkpoints: self.checkpoints.unwrap_or(paper.checkpoints),
+            grown_from: Vec::new(),
         };
         let (device, epochs) = (self.device.open()?, spec.epochs);
         let data = spec.data.prepare(&spec.data.source.load(&self.data_dir)?)?;

@@ -1,14 +1,18 @@
 //! The words that say what a picture was made from.
 
+use std::collections::BTreeSet;
+
 use lip_autodiff::Loss;
 use lip_models::Architecture;
 use lip_training::Source;
 
 use super::Arguments;
 use crate::measure::Remark;
+use crate::preset::Setting;
 use crate::results::Results;
 
 pub const LIPSCHITZ: &str = "empirical Lipschitz constant";
+pub const BANDS: &str = "Values are means over seeds, and bands span them.";
 
 pub fn network(architecture: Architecture) -> &'static str {
     match architecture {
@@ -18,7 +22,7 @@ pub fn network(architecture: Architecture) -> &'static str {
     }
 }
 
-fn dataset(source: &Source) -> String {
+pub fn dataset(source: &Source) -> String {
     match source {
         Source::FashionSmall => "Fashion-MNIST 8×8".into(),
         Source::FashionMnist => "Fashion-MNIST".into(),
@@ -55,31 +59,33 @@ pub fn note(results: &Results, metrics: &[&str]) -> String {
 }
 
 /// The preset and each setting as it was run, overrides included.
-pub fn provenance(arguments: &Arguments, results: &[Results]) -> String {
-    let mut settings: Vec<_> = results.iter().filter(|results| results.train_count > 0).collect();
-    if settings.is_empty() {
+pub fn provenance(arguments: &Arguments, results: &[Results], has_fits: bool) -> String {
+    let settings: Vec<_> = results.iter().filter(|results| results.train_count > 0).collect();
+    if settings.is_empty() && !has_fits {
         return String::new();
     }
-    settings.dedup_by_key(|results| &results.setting);
-    let describe = |Results { setting, train_count, .. }: &Results| {
-        let seeds = if setting.seeds.len() == 1 { "seed" } else { "seeds" };
-        let (architecture, data, epochs, rate) =
-            (setting.architecture, dataset(&setting.source), setting.epochs, setting.training.rate);
-        format!(
-            "{architecture} on {train_count} samples of {data}: {epochs} epochs, rate {rate}, {seeds} {}.",
-            list(&setting.seeds)
-        )
+    let describe = |family: &[&Results]| {
+        let Setting { architecture, source, epochs, training, .. } = &family[0].setting;
+        let sizes = list(family.iter().map(|results| results.train_count).collect::<BTreeSet<_>>());
+        let (data, rate, seeds) = (dataset(source), training.rate, seeds(&family[0].setting.seeds));
+        format!("{architecture} on {sizes} samples of {data}: {epochs} epochs, rate {rate}, {seeds}.")
+    };
+    let same_family = |a: &&Results, b: &&Results| {
+        (a.setting.architecture, &a.setting.source) == (b.setting.architecture, &b.setting.source)
     };
     let changed = if arguments.overrides.changes_protocol() { ", with overrides" } else { "" };
     let mut sentences = vec![format!("Preset: {}{changed}.", arguments.preset.name())];
-    sentences.extend(settings.iter().map(|results| describe(results)));
+    sentences.extend(settings.chunk_by(same_family).map(describe));
     if settings.iter().any(|results| results.setting.seeds.len() > 1) {
-        sentences.push("Values are means over seeds, and bands span them.".into());
+        sentences.push(BANDS.into());
     }
-    sentences.extend(
-        arguments.samples.map(|samples| format!("All but the errors are measured on {samples} samples.")),
-    );
+    let samples = arguments.samples.filter(|_| !has_fits);
+    sentences.extend(samples.map(|samples| format!("All but the errors are measured on {samples} samples.")));
     sentences.join(" ")
+}
+
+pub fn seeds(seeds: &[u64]) -> String {
+    format!("{} {}", if seeds.len() == 1 { "seed" } else { "seeds" }, list(seeds))
 }
 
 fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {

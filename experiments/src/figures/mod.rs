@@ -2,6 +2,7 @@
 
 mod correlation;
 mod curves;
+mod descent;
 mod distance;
 mod epochs;
 mod labels;
@@ -13,18 +14,19 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::device::DeviceChoice;
 use crate::overrides::Overrides;
 use crate::plot::{Figure, Panel};
 use crate::preset::{Preset, Setting};
-use crate::results::{self, Results};
+use crate::results::{self, Results, Table};
 use crate::store;
 use crate::sweep::{Need, Sweep};
 
 /// What can be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "`title` says what each shows")]
 pub enum Name {
     Fig1,
@@ -39,6 +41,11 @@ pub enum Name {
     Fig11,
     Table1,
     Theorems,
+    RandomFeatures,
+    Linear,
+    Shallow,
+    Trees,
+    DeepDoubleDescent,
 }
 
 #[derive(Clone, Debug, clap::Parser)]
@@ -74,6 +81,8 @@ struct Study<'a> {
 #[derive(Default)]
 struct Drawing {
     results: Vec<Results>,
+    /// The rows of models that are not networks.
+    tables: Vec<Table>,
     /// One column of panels after another.
     columns: Vec<Vec<Panel>>,
     /// How to read it. The data and the preset are added.
@@ -84,7 +93,7 @@ struct Drawing {
 
 impl Name {
     pub(crate) fn file_stem(self) -> String {
-        format!("{self:?}").to_lowercase()
+        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().into()).unwrap_or_default()
     }
 
     pub(crate) fn title(self) -> &'static str {
@@ -111,23 +120,52 @@ impl Name {
             Self::Fig11 => ("Figure 11. Prediction confidence", curves::confidence),
             Self::Table1 => ("Table 1. Parameter counts on CIFAR-10", table::parameter_counts),
             Self::Theorems => ("The paper's statements: left side over right side", theorems::ratios),
+            Self::RandomFeatures => ("Double descent of random features", descent::random_features::figure),
+            Self::Linear => ("Double descent of linear regression", descent::linear::figure),
+            Self::Shallow => ("Double descent of a network with one hidden layer", descent::shallow::figure),
+            Self::Trees => ("Double descent of trees and their ensembles", descent::trees::figure),
+            Self::DeepDoubleDescent => {
+                ("Double descent over width, epochs and samples", descent::deep::figure)
+            }
         }
+    }
+
+    /// Refuses a flag that would have no effect. All figures take the flags that are not listed here.
+    fn check_flags(self, arguments: &Arguments) -> Result<()> {
+        let taken: &[&str] = match self {
+            Self::RandomFeatures => &["networks", "datasets", "noise", "samples", "ridge"],
+            Self::Linear => &["trials"],
+            Self::Trees => &["networks", "datasets", "noise", "members"],
+            _ => &["networks", "datasets", "noise", "samples", "epochs", "rate", "device"],
+        };
+        let own =
+            [("samples", arguments.samples.is_some()), ("device", arguments.device != DeviceChoice::Cpu)];
+        for (flag, given) in arguments.overrides.optional_flags().into_iter().chain(own) {
+            ensure!(!given || taken.contains(&flag), "--{flag} does not apply to {}", self.file_stem());
+        }
+        Ok(())
     }
 
     pub(crate) fn make(self, arguments: &Arguments) -> Result<()> {
         let Arguments { preset, out, data_dir, device, overrides, .. } = arguments;
+        self.check_flags(arguments)?;
         let sweep = Sweep::new(out.clone(), data_dir.clone(), device.open()?);
-        let mut study = Study { arguments, settings: overrides.apply(preset.settings())?, sweep };
+        // The other models' names are no architectures.
+        let has_networks = !matches!(self, Self::RandomFeatures | Self::Linear | Self::Trees);
+        let settings = if has_networks { overrides.apply(preset.settings())? } else { Vec::new() };
+        let mut study = Study { arguments, settings, sweep };
         let (title, draw) = self.definition();
         let drawing = draw(&mut study)?;
 
         let height = drawing.columns.iter().map(Vec::len).max().unwrap_or(0);
         let mut columns: Vec<_> = drawing.columns.into_iter().map(Vec::into_iter).collect();
         let rows = (0..height).map(|_| columns.iter_mut().map(Iterator::next).collect()).collect();
-        let caption = format!("{} {}", labels::provenance(arguments, &drawing.results), drawing.caption);
+        let caption =
+            format!("{} {}", labels::provenance(arguments, &drawing.results, !has_networks), drawing.caption);
         write!(std::io::stdout(), "{}", drawing.text)?;
         let figure = Figure { title: title.into(), caption, rows };
-        save(&out.join("figures"), &self.file_stem(), &figure, results::csv(&drawing.results)?)
+        let tables: Vec<Table> = drawing.results.into_iter().map(Table::from).chain(drawing.tables).collect();
+        save(&out.join("figures"), &self.file_stem(), &figure, results::csv(&tables)?)
     }
 }
 

@@ -57,5 +57,11 @@ pub fn parameter_counts(study: &mut Study) -> Result<Drawing> {
         ..Panel::default()
     };
     let caption = "3×32×32 inputs and 10 classes, in every preset.".into();
-    Ok(Drawing { results, columns: vec![vec![panel]], caption, text: text.join("\n") + "\n" })
+    Ok(Drawing {
+        results,
+        columns: vec![vec![panel]],
+        caption,
+        text: text.join("\n") + "\n",
+        ..Drawing::default()
+    })
 }

@@ -60,7 +60,7 @@ pub fn ratios(study: &mut Study) -> Result<Drawing> {
          them. The gradient bounds are proved for dense layers only.",
         arguments.samples.map_or(SAMPLES, usize::from)
     );
-    Ok(Drawing { results, columns, caption, text })
+    Ok(Drawing { results, columns, caption, text, ..Drawing::default() })
 }
 
 fn curves(results: &Results, statements: &[(&str, &str, Style)], first_colour: usize) -> Vec<Series> {

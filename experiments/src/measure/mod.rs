@@ -22,6 +22,7 @@ pub enum Metric {
     LossJacobian,
     UpperBound,
     Distance,
+    ParameterNorm,
     HessianTrace,
     HessianMax,
     HessianMin,
@@ -54,7 +55,7 @@ impl Metric {
     }
 
     pub fn needs_labels(self) -> bool {
-        !matches!(self, Self::Lipschitz | Self::UpperBound | Self::Distance)
+        !matches!(self, Self::Lipschitz | Self::UpperBound | Self::Distance | Self::ParameterNorm)
     }
 }
 

@@ -62,6 +62,9 @@ impl<'a> Subject<'a> {
             Metric::LossJacobian => only(self.norms(lip_curvature::loss_jacobian(network, examples, *loss)?)),
             Metric::UpperBound => only(self.upper_bound()?),
             Metric::Distance => only(self.distance()?),
+            Metric::ParameterNorm => {
+                only(Measurement::of(tensors::dot(network.parameters(), network.parameters())?.sqrt()))
+            }
             Metric::HessianTrace => only(self.trace(Matrix::Hessian)?),
             Metric::GgnTrace => only(self.trace(Matrix::GaussNewton)?),
             Metric::NoiseTrace => only(self.trace(Matrix::GradientNoise)?),

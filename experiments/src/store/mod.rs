@@ -11,10 +11,12 @@ use anyhow::{Context, Result, bail, ensure};
 use lip_autodiff::{DType, Device, Network, files};
 pub use record::{Record, RunSpec, Status};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use crate::data::Data;
 use crate::measure::Measurements;
+use crate::results::Row;
 
 /// Part of every key. Raise it when the same settings come to mean other numbers, so that old ones go unused.
 const REVISION: u32 = 1;
@@ -31,9 +33,7 @@ pub struct Run {
 impl Run {
     /// The run's place among the runs of an output folder.
     pub fn in_store(out: &Path, record: Record) -> Result<Self> {
-        let network = record.spec.network;
-        let name = format!("{}-{}-{}", network.architecture.name(), network.width, record.key);
-        Self::in_folder(&out.join("runs").join(name), record)
+        Self::in_folder(&out.join("runs").join(record.folder_name()), record)
     }
 
     /// The run in this very folder, which must be unused or hold the same run.
@@ -88,15 +88,27 @@ impl Run {
         request: &impl Serialize,
         measure: impl FnOnce() -> Result<Measurements>,
     ) -> Result<Measurements> {
-        let path = self.folder.join("measurements").join(format!("{}.json", key(request)?));
-        if let Some(stored) = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok())
-        {
-            return Ok(stored);
-        }
-        let measurements = measure()?;
-        write(&path, &serde_json::to_vec_pretty(&measurements)?)?;
-        Ok(measurements)
+        remembered(&self.folder.join("measurements").join(format!("{}.json", key(request)?)), measure)
     }
+}
+
+/// The rows stored for a model that is fitted without epochs, or else those that `fit` makes, which are then stored.
+pub fn remembered_fit(
+    out: &Path,
+    model: &str,
+    request: &impl Serialize,
+    fit: impl FnOnce() -> Result<Vec<Row>>,
+) -> Result<Vec<Row>> {
+    remembered(&out.join("fits").join(format!("{model}-{}.json", key(request)?)), fit)
+}
+
+fn remembered<T: Serialize + DeserializeOwned>(path: &Path, make: impl FnOnce() -> Result<T>) -> Result<T> {
+    if let Some(stored) = std::fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+        return Ok(stored);
+    }
+    let made = make()?;
+    write(path, &serde_json::to_vec_pretty(&made)?)?;
+    Ok(made)
 }
 
 /// Writes a whole file or none of it, making its folder first.

@@ -8,6 +8,7 @@ use lip_models::NetworkSpec;
 use lip_training::{Settings, Source, Summary, log_spaced_epochs};
 use serde::{Deserialize, Serialize};
 
+use super::key;
 use crate::data::{Data, DataSpec};
 
 const FORMAT: u64 = 1;
@@ -21,6 +22,9 @@ pub struct RunSpec {
     pub epochs: usize,
     /// How many epochs' weights are kept, the start and the end included.
     pub checkpoints: usize,
+    /// Weight reuse: the narrower MLPs that were trained in turn, each starting from the one before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grown_from: Vec<usize>,
 }
 
 impl RunSpec {
@@ -69,7 +73,7 @@ impl Record {
             spec.checkpoint_epochs(),
             device,
         );
-        let key = super::key(&content)?;
+        let key = if spec.grown_from.is_empty() { key(&content) } else { key(&(content, &spec.grown_from)) }?;
         if let Source::Path(path) = &mut spec.data.source {
             *path = std::path::absolute(&path)?;
         }
@@ -94,6 +98,11 @@ impl Record {
             json["format"]
         );
         Ok(serde_json::from_value(json)?)
+    }
+
+    /// The name of its folder among the runs of a store.
+    pub(super) fn folder_name(&self) -> String {
+        format!("{}-{}-{}", self.spec.network.architecture.name(), self.spec.network.width, self.key)
     }
 
     /// The epochs whose weights have been written.

@@ -3,10 +3,10 @@
 use std::fs::File;
 
 use anyhow::{Context, Result};
-use lip_autodiff::{Device, Network};
+use lip_autodiff::{DType, Device, Network};
 use lip_training::{Checkpoint, Trainer};
 
-use super::{RECORD, Run, Status, make_folder, write};
+use super::{RECORD, Record, Run, Status, make_folder, write};
 use crate::data::Data;
 
 const RESUME: &str = "resume.safetensors";
@@ -23,7 +23,10 @@ impl Run {
             return Ok(());
         }
         let spec = self.record.spec.clone();
-        let start = spec.network.build(data.set.train.shape(), data.set.classes, spec.training.seed)?;
+        let Some(start) = self.start(data, device)? else {
+            self.record.status = Status::Diverged(0);
+            return self.save_record();
+        };
         let network = Network::new(start.graph().clone(), &start.parameters().to_device(device)?)?;
         let examples = data.set.train.like(network.parameters())?;
         let mut trainer = Trainer::new(network, spec.training)?;
@@ -64,6 +67,24 @@ impl Run {
             std::fs::remove_file(&resume)?;
         }
         Ok(())
+    }
+
+    /// The initial network, or `None` if it was to reuse the weights of a run that diverged.
+    fn start(&self, data: &Data, device: &Device) -> Result<Option<Network>> {
+        let mut spec = self.record.spec.clone();
+        let (network, seed, epochs) = (spec.network, spec.training.seed, spec.epochs);
+        let Some(narrower) = spec.grown_from.pop() else {
+            return Ok(Some(network.build(data.set.train.shape(), data.set.classes, seed)?));
+        };
+        spec.network.width = narrower;
+        let record = Record::new(spec, data, &self.record.data_dir, device)?;
+        let mut previous = Self::in_folder(&self.folder.with_file_name(record.folder_name()), record)?;
+        previous.train(data, device, |_| {})?;
+        if previous.record.status != Status::Complete {
+            return Ok(None);
+        }
+        let narrow = previous.network(epochs, data, DType::F32, &Device::Cpu)?;
+        Ok(Some(lip_models::widen_mlp(&narrow, network.width, seed)?))
     }
 
     fn save_record(&self) -> Result<()> {

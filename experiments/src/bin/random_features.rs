@@ -1,0 +1,5 @@
+//! Makes `random_features`. See `--help`.
+
+fn main() -> std::process::ExitCode {
+    experiments::figure_main(experiments::Figure::RandomFeatures)
+}

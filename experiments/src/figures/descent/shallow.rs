@@ -1,0 +1,119 @@
+//! Belkin's network with one hidden layer, trained from scratch and with weight reuse.
+
+use anyhow::{Result, ensure};
+use lip_autodiff::Loss;
+use lip_models::{Architecture, Init};
+use lip_training::{DataSet, Settings, Source};
+
+use super::{SQUARED_LOSS, guide, lines, multiples};
+use crate::data::Split;
+use crate::figures::panels::{from_zero, series};
+use crate::figures::{Drawing, Study, labels};
+use crate::measure::Metric;
+use crate::plot::{Axis, Lines, Panel, Style};
+use crate::preset::{Preset, Setting};
+use crate::results::Results;
+use crate::sweep::Need;
+
+const NEEDS: [Need; 5] = [
+    Need::TEST_ERROR,
+    Need::of(Metric::Loss),
+    Need::of(Metric::Loss).on(Split::Test),
+    Need::of(Metric::Lipschitz),
+    Need::of(Metric::ParameterNorm),
+];
+
+pub fn figure(study: &mut Study) -> Result<Drawing> {
+    let (setting, grid) = preset(study.arguments.preset);
+    let mut drawing = Drawing::default();
+    for setting in study.arguments.overrides.apply(vec![setting])? {
+        ensure!(
+            matches!(setting.architecture, Architecture::Mlp { .. }),
+            "this figure is about the MLP only"
+        );
+        for &noise in &setting.main_noise {
+            let threshold = threshold(&study.sweep.data(&setting.run(noise, 1, 0).data)?.set);
+            let widths =
+                if setting.widths.is_empty() { multiples(threshold, grid) } else { setting.widths.clone() };
+            let fresh = Setting { widths, main_noise: vec![noise], ..setting.clone() };
+            let chain: Vec<usize> = fresh.widths.iter().copied().filter(|&width| width < threshold).collect();
+            let reusing = Setting { reusing: chain.clone(), ..fresh.clone() };
+
+            let mut pair = study.results_of(&[fresh], &NEEDS)?;
+            // A width at a time, so that no core waits for the network that its own starts from.
+            for width in chain {
+                study.results_of(&[Setting { widths: vec![width], ..reusing.clone() }], &[])?;
+            }
+            pair.extend(study.results_of(&[reusing], &NEEDS)?);
+            drawing.columns.extend(columns(&pair, threshold));
+            drawing.results.extend(pair);
+        }
+    }
+    drawing.caption =
+        "Squared loss, momentum 0.95. With reuse, each network of fewer than n·K parameters starts from \
+                       the units of the one before it; the wider ones are the same runs on both curves."
+            .into();
+    Ok(drawing)
+}
+
+/// The setting, and its widths as multiples of the threshold.
+fn preset(preset: Preset) -> (Setting, &'static [f64]) {
+    let (source, train_size, epochs, rate, seeds, grid): (_, _, _, _, _, &[f64]) = match preset {
+        Preset::Smoke => (Source::FashionSmall, 48, 200, 0.02, 1, &[0.3, 0.6, 0.9, 3.0]),
+        Preset::Quick => {
+            let grid = &[0.06, 0.12, 0.2, 0.3, 0.45, 0.6, 0.75, 0.87, 0.97, 1.2, 1.6, 2.5, 4.0, 8.0];
+            (Source::FashionSmall, 256, 6000, 0.02, 2, grid)
+        }
+        Preset::Paper => {
+            (Source::Mnist, 4000, 6000, 0.005, 1, &[0.08, 0.16, 0.3, 0.47, 0.63, 0.8, 0.94, 1.25, 2.2, 5.0])
+        }
+    };
+    let setting = Setting {
+        source,
+        train_size: Some(train_size),
+        noise_levels: vec![0.0],
+        main_noise: vec![0.0],
+        widths: Vec::new(),
+        seeds: (0..seeds).collect(),
+        epochs,
+        checkpoints: 8,
+        training: Settings { rate, momentum: 0.95, loss: Loss::Squared, ..Settings::default() },
+        ..Setting::paper(Architecture::Mlp { init: Init::Glorot })
+    };
+    (setting, grid)
+}
+
+/// The fewest hidden units h with (d + 1)·h + (h + 1)·K ≥ n·K parameters.
+fn threshold(data: &DataSet) -> usize {
+    ((data.train.count() - 1) * data.classes).div_ceil(data.train.shape().size() + 1 + data.classes).max(1)
+}
+
+/// `pair` holds the results without reuse, and then with it.
+fn columns(pair: &[Results], threshold: usize) -> [Vec<Panel>; 3] {
+    let panel = |metric: &str, layer: &str, y: Axis| {
+        let mut content = Lines { markers: vec![guide(threshold, "n·K parameters")], ..Lines::default() };
+        let mut notes = Vec::new();
+        for (results, (colour, label)) in pair.iter().zip([(0, "from scratch"), (1, "weight reuse")]).rev() {
+            content.series.push(series(label, colour, Style::Solid, results.by_width(metric, layer)));
+            let note = labels::note(results, &[metric]);
+            notes.extend((!note.is_empty()).then(|| format!("{label}: {note}")));
+        }
+        let title =
+            format!("MLP, {}, {}", labels::dataset(&pair[0].setting.source), labels::noise(pair[0].noise));
+        Panel { note: notes.join("\n"), ..lines(&title, Axis::log("hidden units"), y, content) }
+    };
+    [
+        vec![
+            panel("test_error", "", from_zero("test error")),
+            panel("train_error", "", from_zero("train error")),
+        ],
+        vec![
+            panel("test_loss", "", Axis::log(format!("test {SQUARED_LOSS}"))),
+            panel("train_loss", "", from_zero(&format!("train {SQUARED_LOSS}"))),
+        ],
+        vec![
+            panel("parameter_norm", "", Axis::log("parameter norm ‖θ‖")),
+            panel("lipschitz", "", Axis::log(labels::LIPSCHITZ)),
+        ],
+    ]
+}
