@@ -1,6 +1,6 @@
 //! Seeded initial weights.
 
-use lip_autodiff::{Affine, random};
+use lip_autodiff::{Affine, Geometry, random};
 use rand::Rng;
 use rand_distr::StandardNormal;
 
@@ -39,7 +39,9 @@ impl Init {
         match self {
             Self::He if layer.name != HEAD => Start { weight: uniform(6.0), bias: Draw::Zero },
             Self::Glorot => {
-                let fan_out = layer.geometry.output.channels * layer.geometry.window.taps();
+                // The units that one input reaches. A dense layer's window covers the image, but lies in one place.
+                let Geometry { output, window, .. } = &layer.geometry;
+                let fan_out = output.channels * window.taps().min(output.pixels());
                 let bound = (6.0 / (layer.fan_in() + fan_out) as f32).sqrt();
                 Start { weight: Draw::Uniform(bound), bias: Draw::Zero }
             }
