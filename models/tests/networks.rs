@@ -1,7 +1,7 @@
 //! The architectures' sizes, starts and files.
 
 use lip_models::autodiff::{files, tensors};
-use lip_models::{DType, Device, Network, NetworkSpec, Shape, weights};
+use lip_models::{DType, Device, Network, NetworkSpec, Shape, weights, widen_mlp};
 
 const CIFAR: Shape = Shape::new(3, 32, 32);
 
@@ -98,4 +98,32 @@ fn weight_files_keep_every_bit_and_pytorchs_shapes() {
     files::write_tensors(&path, named.into_iter().map(|(name, tensor)| (name, (tensor / 0.0).unwrap())))
         .unwrap();
     assert!(load("convnet:2").unwrap_err().to_string().contains("NaN"));
+}
+
+#[test]
+fn a_widened_mlp_keeps_its_units_and_draws_the_new_ones() {
+    let narrow = spec("mlp:3").build(Shape::new(1, 4, 5), 2, 0).unwrap();
+    let wide = widen_mlp(&narrow, 200, 0).unwrap();
+    let hidden = values(&wide, "hidden.weight");
+    assert_eq!(hidden[..60], values(&narrow, "hidden.weight"));
+    assert_eq!(values(&wide, "hidden.bias"), [values(&narrow, "hidden.bias"), vec![0.0; 197]].concat());
+    let head = values(&wide, "fc.weight");
+    assert_eq!([&head[..3], &head[200..203]].concat(), values(&narrow, "fc.weight"));
+    assert_eq!(values(&wide, "fc.bias"), values(&narrow, "fc.bias"));
+    let variance = hidden[60..].iter().map(|weight| weight * weight).sum::<f64>() / (197.0 * 20.0);
+    assert!((variance / 0.01 - 1.0).abs() < 0.1, "{variance}");
+
+    assert!(widen_mlp(&narrow, 2, 0).is_err());
+    assert!(widen_mlp(&spec("convnet:1").build(CIFAR, 10, 0).unwrap(), 200, 0).is_err());
+}
+
+#[test]
+fn glorots_start_fills_its_range() {
+    let network = spec("mlp:100,init=glorot").build(Shape::new(1, 5, 10), 10, 0).unwrap();
+    for (layer, fans) in [("hidden", 150.0), ("fc", 110.0)] {
+        let largest =
+            values(&network, &format!("{layer}.weight")).into_iter().map(f64::abs).fold(0.0, f64::max);
+        assert!((0.99..=1.0).contains(&(largest / f64::sqrt(6.0 / fans))), "{layer}");
+        assert!(values(&network, &format!("{layer}.bias")).iter().all(|&bias| bias == 0.0));
+    }
 }

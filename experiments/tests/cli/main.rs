@@ -1,5 +1,6 @@
 //! The binaries, run as users run them.
 
+mod descent;
 mod figures;
 mod lip;
 mod support;
