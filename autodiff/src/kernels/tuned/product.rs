@@ -129,6 +129,16 @@ impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
         }
     }
 
+    /// `a_step` and `b_step`, as constants where the form fixes them.
+    #[inline(always)]
+    fn steps(&self) -> (usize, usize) {
+        match FORM {
+            WEIGHTS => (S::LANES, 1),
+            ONE_LANE => (1, 1),
+            _ => (self.a_step, self.b_step),
+        }
+    }
+
     #[inline(always)]
     fn row_offset(&self, row: usize) -> usize {
         row / S::LANES * self.a_panel + row % S::LANES * Self::ROW_STRIDE
@@ -147,6 +157,7 @@ impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
             len == 0 || a_fits(a + (len - 1) * self.a_step) && b_fits(b + (len - 1) * self.b_step)
         };
         let rows_ascend = self.a_panel >= S::LANES * Self::ROW_STRIDE;
+        assert!(self.steps() == (self.a_step, self.b_step));
         assert!(rows_ascend && self.bias.is_none_or(a_fits) && self.runs.iter().all(run_fits));
     }
 
@@ -206,14 +217,15 @@ impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
                 }
             }
         }
+        let (a_step, b_step) = self.steps();
         for run in self.runs {
             let (mut a, mut offset) = (a.wrapping_add(run.a), run.b);
-            for m in 0..if FORM == ONE_LANE && M >= 4 { M } else { 0 } {
-                simd.prefetch(a.wrapping_add((PREFETCH_VECTORS + m) * S::LANES));
-            }
-            for _ in 0..run.len {
-                if FORM == WEIGHTS && M >= 4 {
-                    simd.prefetch(a.wrapping_add(PREFETCH_VECTORS * S::LANES));
+            for k in 0..run.len {
+                // Moved out of this loop, it makes the compiler spill a sum of AVX2's 4×3 tile, at half the speed.
+                if FORM != ALL_LANES && M >= 4 {
+                    simd.prefetch(
+                        a.wrapping_add((PREFETCH_VECTORS + if FORM == ONE_LANE { k } else { 0 }) * S::LANES),
+                    );
                 }
                 let mut right = [Lanes::zero(simd); N];
                 for n in 0..N {
@@ -235,8 +247,8 @@ impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
                         sums[n][m] = sums[n][m].plus_product(left, right[n]);
                     }
                 }
-                a = a.wrapping_add(self.a_step);
-                offset += self.b_step;
+                a = a.wrapping_add(a_step);
+                offset += b_step;
             }
         }
         sums
