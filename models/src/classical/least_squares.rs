@@ -30,27 +30,39 @@ pub(super) fn solve(design: MatRef<f64>, targets: MatRef<f64>, penalty: f64) -> 
 /// The R of [X Y] = QR. Its leading blocks solve the problem on any number of X's first columns.
 pub(super) struct TallQr {
     factor: Mat<f64>,
-    columns: usize,
+    /// The columns that are not all zero, as a ReLU feature can be. The others are left out, and get zeros.
+    live: Vec<usize>,
+    /// How many of those come before the first that depends on earlier ones.
     independent: usize,
 }
 
 impl TallQr {
     /// X must not have more columns than rows.
     pub fn new(mut design: Mat<f64>, targets: MatRef<f64>) -> Self {
-        let (rows, columns) = design.shape();
+        let live: Vec<usize> =
+            (0..design.ncols()).filter(|&column| design.col(column).norm_max() > 0.0).collect();
+        for (place, &column) in live.iter().enumerate().filter(|&(place, &column)| place < column) {
+            let (mut to, from) = design.two_cols_mut(place, column);
+            to.copy_from(from);
+        }
+        let (rows, columns) = (design.nrows(), live.len());
+        design.truncate(rows, columns);
         design.resize_with(rows, columns + targets.ncols(), |row, column| targets[(row, column - columns)]);
         let qr = design.qr();
         drop(design);
         let independent = independent_columns(qr.thin_R().get(..columns, ..columns), rows);
-        Self { factor: qr.thin_R().to_owned(), columns, independent }
+        Self { factor: qr.thin_R().to_owned(), live, independent }
     }
 
-    /// `None` if the first `count` columns are linearly dependent.
+    /// `None` if the live ones among the first `count` columns are linearly dependent.
     pub fn solve(&self, count: usize) -> Option<Mat<f64>> {
-        (count <= self.independent).then(|| {
-            let mut solution = self.factor.get(..count, self.columns..).to_owned();
-            self.factor.get(..count, ..count).solve_upper_triangular_in_place(&mut solution);
-            solution
+        let rank = self.live.partition_point(|&column| column < count);
+        (rank <= self.independent).then(|| {
+            let mut solution = self.factor.get(..rank, self.live.len()..).to_owned();
+            self.factor.get(..rank, ..rank).solve_upper_triangular_in_place(&mut solution);
+            Mat::from_fn(count, solution.ncols(), |column, output| {
+                self.live.binary_search(&column).map_or(0.0, |place| solution[(place, output)])
+            })
         })
     }
 }

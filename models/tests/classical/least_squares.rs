@@ -44,8 +44,14 @@ proptest! {
 
     /// These two conditions define X⁺Y, whatever the rank.
     #[test]
-    fn a_fit_is_stationary_and_orthogonal_to_the_null_space(samples in 1..16usize, rank in 1..24usize, seed: u64) {
-        let design = normal(samples, rank, seed, "left") * normal(rank, 24, seed, "right");
+    fn a_fit_is_stationary_and_orthogonal_to_the_null_space(
+        samples in 1..16usize,
+        rank in 1..24usize,
+        dead in prop::collection::vec(0..12usize, 0..3),
+        seed: u64,
+    ) {
+        let mut design = normal(samples, rank, seed, "left") * normal(rank, 24, seed, "right");
+        dead.into_iter().for_each(|column| design.col_mut(column).fill(0.0));
         let targets = normal(samples, 2, seed, "targets");
         for (design, fit) in every_fit(&design, &targets, 0.0) {
             let gradient = design.transpose() * (&design * &fit - &targets);

@@ -155,8 +155,8 @@ impl Plan<'_> {
 fn column(problem: &Problem, table: &Table) -> Vec<Panel> {
     let (name, x) = match table.network.as_str() {
         TREE => ("Tree", "leaves"),
-        FOREST => ("Random forest", "leaves × trees"),
-        _ => ("L2 boosting", "rounds × runs"),
+        FOREST => ("Forest", "leaves × trees"),
+        _ => ("Boosting", "rounds × runs"),
     };
     let members = table.curve(MEMBERS);
     let join = members.windows(2).find(|pair| pair[1].y > 1.0).map(|pair| guide(pair[0].x as usize, "join"));
