@@ -20,6 +20,9 @@ pub struct DataSpec {
     pub train_size: Option<usize>,
     /// The share of training labels that are made wrong.
     pub noise: f64,
+    /// Rescale the inputs so that the training values span [0, 1], as Belkin's pixels do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unit_range: bool,
 }
 
 /// Data with the hashes under which results on it are stored.
@@ -62,11 +65,21 @@ impl Split {
 }
 
 impl DataSpec {
+    pub fn new(source: Source, train_size: Option<usize>, noise: f64) -> Self {
+        Self { source, train_size, noise, unit_range: false }
+    }
+
     /// Applies the size and the noise to what `source` loaded.
     pub fn prepare(&self, loaded: &DataSet) -> Result<Data> {
         let sized =
             self.train_size.map_or_else(|| Ok(loaded.clone()), |count| loaded.with_train_size(count))?;
-        let set = sized.with_label_noise(self.noise, NOISE_SEED)?;
+        let mut set = sized.with_label_noise(self.noise, NOISE_SEED)?;
+        if self.unit_range {
+            let (low, span) = value_range(&set.train)?;
+            for examples in [&mut set.train].into_iter().chain(&mut set.validation).chain(&mut set.test) {
+                *examples = Examples::new(&((examples.inputs() - low)? / span)?, examples.labels().to_vec())?;
+            }
+        }
         let hash = |examples: &Option<Examples>| examples.as_ref().map(lip_training::fingerprint).transpose();
         let held_out_hashes = [hash(&set.validation)?, hash(&set.test)?];
         Ok(Data { train_hash: lip_training::fingerprint(&set.train)?, held_out_hashes, set })
@@ -110,6 +123,14 @@ impl Data {
         let inputs = Tensor::from_vec(values, train.inputs().shape(), &Device::Cpu)?;
         Ok(Examples::new(&inputs, train.labels().to_vec())?)
     }
+}
+
+/// The lowest input value, and its distance from the highest, or 1 if they are equal.
+pub fn value_range(examples: &Examples) -> Result<(f64, f64)> {
+    let values = tensors::to_host(examples.inputs())?;
+    let low = values.iter().copied().fold(f64::INFINITY, f64::min);
+    let high = values.into_iter().fold(low, f64::max);
+    Ok((low, if high > low { high - low } else { 1.0 }))
 }
 
 /// At most `count` of the indices below `population`, drawn at random and put in order.

@@ -35,6 +35,8 @@ pub struct Setting {
     pub training: Settings,
     /// Weight reuse: each of these rising widths starts from the trained units of the one before it.
     pub reusing: Vec<usize>,
+    /// As [`DataSpec::unit_range`].
+    pub unit_range: bool,
 }
 
 impl Setting {
@@ -53,6 +55,7 @@ impl Setting {
             epochs,
             checkpoints: 72,
             reusing: Vec::new(),
+            unit_range: false,
             training: Settings { rate, ..Settings::default() },
         }
     }
@@ -75,6 +78,7 @@ impl Setting {
             epochs,
             checkpoints: 24,
             reusing: Vec::new(),
+            unit_range: false,
             training: Settings { rate, ..Settings::default() },
         }
     }
@@ -88,7 +92,12 @@ impl Setting {
     pub fn run(&self, noise: f64, width: usize, seed: u64) -> RunSpec {
         RunSpec {
             network: self.architecture.at(width),
-            data: DataSpec { source: self.source.clone(), train_size: self.train_size, noise },
+            data: DataSpec {
+                source: self.source.clone(),
+                train_size: self.train_size,
+                noise,
+                unit_range: self.unit_range,
+            },
             training: Settings { seed, ..self.training },
             epochs: self.epochs,
             checkpoints: self.checkpoints,

@@ -71,8 +71,7 @@ impl Selection {
                 given.context("give --run, or --network, --weights and --data")?;
             let loaded = source.load(self.data_dir.clone().unwrap_or("data".into()))?;
             let description = format!("{spec} from {}, on {source}", weights.display());
-            let examples =
-                DataSpec { source, train_size: None, noise: 0.0 }.prepare(&loaded)?.examples(self.split)?;
+            let examples = DataSpec::new(source, None, 0.0).prepare(&loaded)?.examples(self.split)?;
             let network = spec.load(weights, examples.shape(), dtype, &device)?;
             if self.split.is_labelled() {
                 examples.check_labels(network.graph().output_count())?;

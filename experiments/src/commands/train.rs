@@ -70,7 +70,7 @@ impl Arguments {
         let paper = Setting::paper(network.architecture);
         let spec = RunSpec {
             network,
-            data: DataSpec { source: self.data, train_size: self.train_size, noise: self.noise },
+            data: DataSpec::new(self.data, self.train_size, self.noise),
             training: Settings {
                 rate: self.rate.unwrap_or(paper.training.rate),
                 momentum,

@@ -8,7 +8,7 @@ use lip_models::classical::Mat;
 use lip_training::Source;
 use serde::Serialize;
 
-use crate::data::{Data, DataSpec, Split};
+use crate::data::{Data, DataSpec, Split, value_range};
 use crate::figures::{Study, labels};
 use crate::overrides::FitSetting;
 use crate::preset::Preset;
@@ -54,7 +54,7 @@ impl Problem {
     pub fn all(study: &mut Study, setting: &FitSetting) -> Result<Vec<Self>> {
         let mut problems = Vec::new();
         for source in &setting.sources {
-            let whole = DataSpec { source: source.clone(), train_size: None, noise: 0.0 };
+            let whole = DataSpec::new(source.clone(), None, 0.0);
             let available = study.sweep.data(&whole)?.set.train.count();
             let size = study.arguments.overrides.train_size().unwrap_or(setting.train_size.min(available));
             for &noise in &setting.noise {
@@ -66,10 +66,7 @@ impl Problem {
     }
 
     fn new(data: Arc<Data>, spec: DataSpec) -> Result<Self> {
-        let values = tensors::to_host(data.set.train.inputs())?;
-        let low = values.iter().copied().fold(f64::INFINITY, f64::min);
-        let high = values.into_iter().fold(low, f64::max);
-        let span = if high > low { high - low } else { 1.0 };
+        let (low, span) = value_range(&data.set.train)?;
         let part = |split| -> Result<Part> {
             let examples = data.examples(split)?;
             let (values, size) = (tensors::to_host(examples.inputs())?, examples.shape().size());

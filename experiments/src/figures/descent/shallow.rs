@@ -6,7 +6,7 @@ use lip_models::{Architecture, Init};
 use lip_training::{DataSet, Settings, Source};
 
 use super::{SQUARED_LOSS, guide, lines, multiples};
-use crate::data::Split;
+use crate::data::{DataSpec, Split, value_range};
 use crate::figures::panels::{from_zero, series};
 use crate::figures::{Drawing, Study, labels};
 use crate::measure::Metric;
@@ -32,7 +32,10 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
             "this figure is about the MLP only"
         );
         for &noise in &setting.main_noise {
-            let threshold = threshold(&study.sweep.data(&setting.run(noise, 1, 0).data)?.set);
+            let standardised =
+                study.sweep.data(&DataSpec::new(setting.source.clone(), setting.train_size, noise))?;
+            let (threshold, (_, span)) =
+                (threshold(&standardised.set), value_range(&standardised.set.train)?);
             let widths =
                 if setting.widths.is_empty() { multiples(threshold, grid) } else { setting.widths.clone() };
             let fresh = Setting { widths, main_noise: vec![noise], ..setting.clone() };
@@ -45,14 +48,15 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
                 study.results_of(&[Setting { widths: vec![width], ..reusing.clone() }], &[])?;
             }
             pair.extend(study.results_of(&[reusing], &NEEDS)?);
+            pair.iter_mut().for_each(|results| standardise_lipschitz(results, span));
             drawing.columns.extend(columns(&pair, threshold));
             drawing.results.extend(pair);
         }
     }
-    drawing.caption =
-        "Squared loss, momentum 0.95. With reuse, each network of fewer than n·K parameters starts from \
-                       the units of the one before it; the wider ones are the same runs on both curves."
-            .into();
+    drawing.caption = "Squared loss, momentum 0.95, pixels in [0, 1]. With reuse, each network of fewer than n·K \
+        parameters starts from the units of the one before it; the wider ones are the same runs on both curves. The \
+        Lipschitz constant is in standardised units."
+        .into();
     Ok(drawing)
 }
 
@@ -65,7 +69,7 @@ fn preset(preset: Preset) -> (Setting, &'static [f64]) {
             (Source::FashionSmall, 256, 6000, 0.02, 2, grid)
         }
         Preset::Paper => {
-            (Source::Mnist, 4000, 6000, 0.005, 1, &[0.08, 0.16, 0.3, 0.47, 0.63, 0.8, 0.94, 1.25, 2.2, 5.0])
+            (Source::Mnist, 4000, 6000, 0.01, 1, &[0.08, 0.16, 0.3, 0.47, 0.63, 0.8, 0.96, 1.2, 2.0, 4.0])
         }
     };
     let setting = Setting {
@@ -77,10 +81,25 @@ fn preset(preset: Preset) -> (Setting, &'static [f64]) {
         seeds: (0..seeds).collect(),
         epochs,
         checkpoints: 8,
-        training: Settings { rate, momentum: 0.95, loss: Loss::Squared, ..Settings::default() },
+        // From Glorot's start, standardised pixels or an abrupt first rate switch most units off for good.
+        unit_range: true,
+        training: Settings {
+            rate,
+            momentum: 0.95,
+            warmup_epochs: epochs / 60,
+            loss: Loss::Squared,
+            ..Settings::default()
+        },
         ..Setting::paper(Architecture::Mlp { init: Init::Glorot })
     };
     (setting, grid)
+}
+
+/// Changes the constant's units from [0, 1], which is `span` long, to those of the other figures.
+fn standardise_lipschitz(results: &mut Results, span: f64) {
+    for row in results.rows.iter_mut().filter(|row| row.metric.starts_with("lipschitz")) {
+        row.value.iter_mut().chain(&mut row.std_error).for_each(|value| *value /= span);
+    }
 }
 
 /// The fewest hidden units h with (d + 1)·h + (h + 1)·K ≥ n·K parameters.
