@@ -3,17 +3,24 @@
 use std::sync::Arc;
 
 use crate::engine::{Program, Runner};
+use crate::kernels::gpu::GpuKernels;
 use crate::kernels::{CandleKernels, tuned};
-use crate::{Error, Graph, Result, Tensor, tensors};
+use crate::{Error, Graph, Result, Tensor, gpu, self_test, tensors};
 
 /// Which kernels run a network.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
-    /// The tuned kernels for float32 on the CPU, and candle's for everything else.
+    /// For float32, the tuned kernels or the GPU's. For float64, candle's.
+    /// A GPU first has to pass a short [`self_test`], once in a process.
     #[default]
     Auto,
     /// The tuned float32 CPU kernels. Results have the same bits on any number of threads.
     Tuned(InstructionSet),
+    /// The float32 kernels for NVIDIA GPUs, without that self-test.
+    Gpu {
+        /// Samples that go through together. `None` fits them to the memory that is free.
+        batch_size: Option<usize>,
+    },
     /// candle's operations, on any device and in float32 or float64: the reference for the tuned kernels.
     Candle {
         /// Samples that go through together. `None` fits them to a fixed amount of memory.
@@ -51,11 +58,18 @@ impl InstructionSet {
 impl Backend {
     pub(crate) fn compile(self, graph: &Arc<Graph>, parameters: &Tensor) -> Result<Box<dyn Runner>> {
         let tunable = tensors::is_host_f32(parameters);
+        if self == Self::Auto {
+            self_test::require_once(parameters.device())?;
+        }
         match self {
             Self::Auto if tunable => Self::Tuned(InstructionSet::best()).compile(graph, parameters),
+            Self::Auto if gpu::suits(parameters) => Self::Gpu { batch_size: None }.compile(graph, parameters),
             Self::Auto => Self::Candle { batch_size: None }.compile(graph, parameters),
             Self::Tuned(_) if !tunable => Err(Error::NotTunable),
             Self::Tuned(set) => tuned::find(set).ok_or(Error::InstructionSet(set))?(graph),
+            Self::Gpu { batch_size } => {
+                Program::boxed(GpuKernels::new(graph, parameters, batch_size)?, graph)
+            }
             Self::Candle { batch_size } => {
                 Program::boxed(CandleKernels::new(graph, parameters, batch_size), graph)
             }

@@ -42,6 +42,14 @@ pub enum Error {
     NotTunable,
     #[error("this processor lacks the {0:?} instructions")]
     InstructionSet(InstructionSet),
+    #[error("this build has no CUDA support: it needs `--features cuda`")]
+    NoCuda,
+    #[error("there is no GPU to use: {0}")]
+    NoGpu(String),
+    #[error("the GPU cannot run {what}: {reason}")]
+    Gpu { what: String, reason: String },
+    #[error("{device} fails its self-test: {fault}")]
+    SelfTest { device: String, fault: String },
     #[error("the pass has no direction in parameter space")]
     NoDirection,
     #[error("unknown loss {0:?}: choose cross-entropy or squared")]
@@ -57,6 +65,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn gpu(what: &str, reason: impl ToString) -> Self {
+        Self::Gpu { what: what.into(), reason: reason.to_string() }
+    }
+
     pub(crate) fn check_dimensions(what: &str, expected: &[usize], found: &[usize]) -> Result<()> {
         if expected == found {
             return Ok(());

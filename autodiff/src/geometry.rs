@@ -46,7 +46,7 @@ impl std::fmt::Display for Shape {
 }
 
 /// The sliding window of a convolution or a pooling.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     /// Rows of taps.
     pub height: usize,
@@ -76,7 +76,7 @@ impl Window {
 }
 
 /// A window placed on an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Geometry {
     /// The image under the window.

@@ -25,7 +25,8 @@
 //! Every derivative streams the samples through the network a [`Group`] at a time, so memory does not
 //! grow with the data. [`Network::run`] hands those groups to your own code.
 //!
-//! Float32 networks on the CPU use tuned SIMD kernels; all others use candle. See [`Backend`].
+//! Float32 networks use tuned SIMD kernels on the CPU, and cuDNN on a [`gpu`]; all others use candle.
+//! See [`Backend`].
 
 mod backend;
 mod derivatives;
@@ -34,12 +35,14 @@ mod error;
 mod examples;
 pub mod files;
 mod geometry;
+pub mod gpu;
 mod graph;
 mod kernels;
 mod layer;
 mod loss;
 mod network;
 pub mod random;
+pub mod self_test;
 pub mod tensors;
 
 pub use backend::{Backend, InstructionSet};

@@ -3,10 +3,12 @@
 mod group;
 mod program;
 mod schedule;
+mod step;
 mod tape;
 
 pub use group::Group;
 pub(crate) use program::{Program, Runner, Visitor};
+pub(crate) use tape::Workspace;
 
 use crate::Tensor;
 

@@ -25,15 +25,15 @@ pub(crate) trait Runner: Send + Sync {
 }
 
 pub(crate) struct Program<K: Kernels> {
-    pub(super) kernels: K,
-    pub(super) graph: Arc<Graph>,
+    pub kernels: K,
+    pub graph: Arc<Graph>,
     /// By stage and term.
     pub(super) rules: Vec<Vec<Box<dyn Rule<K>>>>,
     /// By stage: whether any parameter reaches it. Parameter gradients stop at the others.
     pub(super) has_parameters: Vec<bool>,
     /// By layer, as are the next two.
-    pub(super) plans: Vec<K::Affine>,
-    pub(super) weights: Vec<K::Weights>,
+    pub plans: Vec<K::Affine>,
+    pub weights: Vec<K::Weights>,
     pub(super) parameters_of: Vec<Range<usize>>,
     /// Copies a seed through the output's ReLU, if it has one.
     pub(super) output_identity: K::Pool,
@@ -49,6 +49,10 @@ struct PassMemory<K: Kernels> {
 
 impl<K: Kernels> Program<K> {
     pub fn boxed(kernels: K, graph: &Arc<Graph>) -> Result<Box<dyn Runner>> {
+        Ok(Box::new(Self::new(kernels, graph)?))
+    }
+
+    pub fn new(kernels: K, graph: &Arc<Graph>) -> Result<Self> {
         let mut rules = Vec::new();
         let mut has_parameters: Vec<bool> = Vec::new();
         for stage in graph.stages() {
@@ -67,7 +71,7 @@ impl<K: Kernels> Program<K> {
             |offset| graph.parameters().partition_point(|parameter| parameter.range.start < offset);
         let layers = graph.layers().iter();
         let output = graph.stages()[rules.len() - 1].shape;
-        Ok(Box::new(Self {
+        Ok(Self {
             rules,
             has_parameters,
             plans: layers.clone().map(|layer| kernels.plan_affine(layer)).collect::<Result<_>>()?,
@@ -83,7 +87,7 @@ impl<K: Kernels> Program<K> {
             idle: Mutex::default(),
             graph: graph.clone(),
             kernels,
-        }))
+        })
     }
 
     fn take_memory(&self, workers: usize) -> PassMemory<K> {

@@ -6,13 +6,13 @@ use crate::layer::Context;
 use crate::{Error, Graph, Operation, Result, Shape, Tensor};
 
 /// One thread's buffers. They grow to size on first use and serve every later group.
-pub(super) struct Workspace<K: Kernels> {
-    values: Vec<K::Buffer>,
+pub(crate) struct Workspace<K: Kernels> {
+    pub(super) values: Vec<K::Buffer>,
     tangents: Slots<K::Buffer>,
     cotangents: Slots<K::Buffer>,
     /// The tangents of the cotangents, in a Hessian product.
     seconds: Slots<K::Buffer>,
-    spare: Vec<K::Buffer>,
+    pub(super) spare: Vec<K::Buffer>,
     scratch: K::Scratch,
     /// The current group's share of the pass's sum, by layer.
     pub sum: Vec<K::Gradient>,
@@ -71,7 +71,7 @@ pub(super) enum Goal<'a> {
 /// The forward pass of one group.
 pub(super) struct Tape<'a, K: Kernels> {
     program: &'a Program<K>,
-    space: &'a mut Workspace<K>,
+    pub space: &'a mut Workspace<K>,
     pub graph: &'a Graph,
     pub samples: &'a [usize],
     pub direction: Option<&'a [K::Weights]>,
@@ -88,9 +88,23 @@ impl<'a, K: Kernels> Tape<'a, K> {
         direction: Option<&'a [K::Weights]>,
         masks: Masks,
     ) -> Result<Self> {
+        program.kernels.load(inputs, samples, program.graph.input_shape(), &mut space.values[0])?;
+        let mut tape = Self::forward(program, space, samples, direction, masks)?;
+        tape.outputs =
+            program.kernels.read(&tape.space.values[tape.last()], tape.output_shape(), samples.len())?;
+        Ok(tape)
+    }
+
+    /// Runs the input that the workspace holds, and leaves `outputs` unread.
+    pub fn forward(
+        program: &'a Program<K>,
+        space: &'a mut Workspace<K>,
+        samples: &'a [usize],
+        direction: Option<&'a [K::Weights]>,
+        masks: Masks,
+    ) -> Result<Self> {
         let graph = &*program.graph;
         let Workspace { values, scratch, .. } = space;
-        program.kernels.load(inputs, samples, graph.input_shape(), &mut values[0])?;
         for (index, stage) in graph.stages().iter().enumerate() {
             let (earlier, later) = values.split_at_mut(index);
             for (position, (term, rule)) in stage.terms.iter().zip(&program.rules[index]).enumerate() {
@@ -100,11 +114,7 @@ impl<'a, K: Kernels> Tape<'a, K> {
                 rule.value(program.context(&program.weights, scratch), &earlier[term.input], masks, sink)?;
             }
         }
-        let mut tape =
-            Self { program, space, graph, samples, direction, outputs: Vec::new(), sum_scale: None };
-        tape.outputs =
-            program.kernels.read(&tape.space.values[tape.last()], tape.output_shape(), samples.len())?;
-        Ok(tape)
+        Ok(Self { program, space, graph, samples, direction, outputs: Vec::new(), sum_scale: None })
     }
 
     /// The outputs' tangent, given the input's and the parameters'. Every stage's tangent is kept.
@@ -243,7 +253,7 @@ impl<'a, K: Kernels> Tape<'a, K> {
         self.graph.stages()[self.last()].shape
     }
 
-    fn last(&self) -> usize {
+    pub fn last(&self) -> usize {
         self.graph.stages().len() - 1
     }
 }

@@ -1,6 +1,7 @@
 //! The operations that a kernel set provides. The passes are written on these alone.
 
 mod candle;
+pub(crate) mod gpu;
 pub(crate) mod tuned;
 
 pub(crate) use candle::CandleKernels;

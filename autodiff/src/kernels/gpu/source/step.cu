@@ -1,0 +1,99 @@
+// A training step. All that differs between steps is read from the schedule, so one graph serves them all.
+
+struct Schedule {
+    const float* inputs;
+    // A sample and its label for each position.
+    const long long* order;
+    // A loss, and 1 for a wrong prediction, for each position.
+    double* scores;
+    double rate, momentum;
+    // The position of the next batch.
+    long long cursor;
+};
+
+struct Begin {
+    Schedule* to;
+    Schedule schedule;
+};
+
+// One thread.
+KERNEL(begin, Begin) { a.to[thread] = a.schedule; }
+
+struct NextBatch {
+    const Schedule* schedule;
+    Quad* to;
+    Shape shape;
+};
+
+// A thread for each quad.
+KERNEL(next_batch, NextBatch) {
+    Place place = place_of(a.shape, thread);
+    long long sample = a.schedule->order[2 * (a.schedule->cursor + place.sample)];
+    a.to[thread] = padded_quad(a.schedule->inputs, sample, a.shape, place);
+}
+
+struct Loss {
+    const Schedule* schedule;
+    const float* logits;
+    float* cotangents;
+    Shape shape;
+    INT rows, squared;
+};
+
+// A sample's loss, its error and its share of the mean loss's gradient, with a thread for each sample.
+// As on the host it is in float64, and the likeliest class's entry is minus the sum of the others.
+KERNEL(loss, Loss) {
+    long long position = a.schedule->cursor + thread;
+    int label = (int)a.schedule->order[2 * position + 1], classes = a.shape.channels * pixels(a.shape);
+    int padded_classes = a.shape.quads * 4 * pixels(a.shape);
+    auto logit = [&](int k) { return (double)a.logits[padded_index(a.shape, thread, k)]; };
+    auto seed = [&](int k, double value) { a.cotangents[padded_index(a.shape, thread, k)] = (float)(value / a.rows); };
+    int top = 0;
+    double largest = logit(0), value = 0;
+    for (int k = 1; k < classes; k++)
+        if (logit(k) > largest) largest = logit(top = k);
+    for (int k = classes; k < padded_classes; k++) seed(k, 0);
+    if (a.squared) {
+        for (int k = 0; k < classes; k++) {
+            double residual = logit(k) - (k == label);
+            value += residual * residual / 2;
+            seed(k, residual);
+        }
+    } else {
+        double rest = 0, others = 0;
+        for (int k = 0; k < classes; k++)
+            if (k != top) rest += exp(logit(k) - largest);
+        for (int k = 0; k < classes; k++)
+            if (k != top) {
+                double residual = exp(logit(k) - largest) / (1 + rest) - (k == label);
+                others += residual;
+                seed(k, residual);
+            }
+        seed(top, -others);
+        value = largest - logit(label) + log1p(rest);
+    }
+    a.schedule->scores[2 * position] = value;
+    a.schedule->scores[2 * position + 1] = top != label;
+}
+
+struct Update {
+    Schedule* schedule;
+    const Quad* gradient;
+    Quad* velocity;
+    Quad* weights;
+    INT rows;
+};
+
+// SGD with momentum on all layers' packed parameters, with a thread for each quad.
+KERNEL(update, Update) {
+    float rate = (float)a.schedule->rate, momentum = (float)a.schedule->momentum;
+    Quad gradient = a.gradient[thread], velocity = a.velocity[thread], weights = a.weights[thread];
+    EACH(lane) {
+        velocity.at[lane] = momentum * velocity.at[lane] + gradient.at[lane];
+        weights.at[lane] -= rate * velocity.at[lane];
+    }
+    a.velocity[thread] = velocity;
+    a.weights[thread] = weights;
+    // No other thread of this launch reads the cursor.
+    if (thread == 0) a.schedule->cursor += a.rows;
+}

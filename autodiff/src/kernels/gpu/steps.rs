@@ -1,0 +1,201 @@
+//! Training steps that never leave the device. Each batch size becomes one graph.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::driver::{Address, Recording};
+use super::layout::{QUAD, quads, shape_words};
+use super::queue::Memory;
+use super::{Buffer, GpuKernels, Gradient, Rounding};
+use crate::engine::{Program, Workspace};
+use crate::examples::check_samples;
+use crate::gpu::{Batches, Score};
+use crate::kernels::Kernels;
+use crate::{DType, Error, Examples, Graph, Loss, Result, Tensor, tensors};
+
+/// The size of the kernels' `Schedule`.
+const SCHEDULE_WORDS: usize = 6;
+/// Each layer starts at a multiple of this many floats, as an allocation of its own would.
+const ALIGNMENT: usize = 64;
+
+pub(crate) struct Steps {
+    /// By batch size. They come first, to be dropped before what they refer to.
+    recordings: HashMap<usize, Box<dyn Recording>>,
+    step: Step,
+    /// A tensor with the number type and the device.
+    model: Tensor,
+    /// False launches every step kernel by kernel, for the self-test to compare.
+    pub replays: bool,
+}
+
+/// All that a step touches, at fixed addresses.
+struct Step {
+    program: Program<GpuKernels>,
+    space: Workspace<GpuKernels>,
+    loss: Loss,
+    schedule: Memory,
+    /// Packed, one layer after another, so that one launch updates them all.
+    weights: Memory,
+    velocity: Memory,
+    gradient: Memory,
+    /// Views of `velocity`. The program and the workspace have those of the other two.
+    layer_velocities: Vec<Option<Memory>>,
+}
+
+impl Steps {
+    pub fn new(
+        graph: &Arc<Graph>,
+        [parameters, velocity]: [&Tensor; 2],
+        loss: Loss,
+        rounding: Rounding,
+    ) -> Result<Self> {
+        graph.check_flat("the velocity", velocity)?;
+        let kernels = GpuKernels { rounding, ..GpuKernels::new(graph, parameters, Some(1))? };
+        let mut program = Program::new(kernels, graph)?;
+        let Program { kernels, plans, weights: layer_weights, .. } = &mut program;
+        let sizes: Vec<_> =
+            plans.iter().map(|layer| layer.packed_count().next_multiple_of(ALIGNMENT)).collect();
+        let with_views = || -> Result<(Memory, Vec<Option<Memory>>)> {
+            let (whole, mut end) = (kernels.queue.zeros(sizes.iter().sum(), DType::F32)?, 0);
+            let views = sizes.iter().map(|&size| {
+                end += size;
+                whole.part(end - size, size).map(Some)
+            });
+            let views = views.collect::<Result<_>>()?;
+            Ok((whole, views))
+        };
+        let (weights, views) = with_views()?;
+        *layer_weights = views;
+        kernels.pack(plans, parameters, layer_weights, 1)?;
+        let (packed_velocity, mut layer_velocities) = with_views()?;
+        kernels.pack(plans, &tensors::like(velocity, parameters)?, &mut layer_velocities, 1)?;
+        let (gradient, views) = with_views()?;
+        let mut space = Workspace::new(graph);
+        space.sum = views.into_iter().map(|memory| Gradient { memory, written: false }).collect();
+        let schedule = kernels.queue.zeros(SCHEDULE_WORDS, DType::I64)?;
+        let step = Step {
+            program,
+            space,
+            loss,
+            schedule,
+            weights,
+            velocity: packed_velocity,
+            gradient,
+            layer_velocities,
+        };
+        Ok(Self { recordings: HashMap::new(), step, model: parameters.clone(), replays: true })
+    }
+
+    /// Takes a step on each batch, and only then waits for the device.
+    pub fn run(&mut self, examples: &Examples, batches: Batches<'_>) -> Result<Score> {
+        let Batches { order, size, rate, momentum } = batches;
+        let Program { kernels: GpuKernels { queue, .. }, graph, .. } = &self.step.program;
+        if examples.shape() != graph.input_shape() {
+            return Err(Error::InputShape {
+                expected: graph.input_shape(),
+                found: examples.inputs().dims().into(),
+            });
+        }
+        examples.check_labels(graph.output_count())?;
+        check_samples(order, examples.count())?;
+        let inputs = queue.borrow(&tensors::like(examples.inputs(), &self.model)?, DType::F32)?;
+        let labelled = order.iter().flat_map(|&sample| [sample as i64, examples.labels()[sample].into()]);
+        let (labelled, pairs) = (queue.upload(labelled.collect())?, 2 * order.len());
+        let scores = queue.zeros(pairs, DType::F64)?;
+        let schedule: [u64; SCHEDULE_WORDS] = [
+            inputs.first(examples.count() * graph.input_shape().size())?,
+            labelled.first(pairs)?,
+            scores.first(pairs)?,
+            rate.to_bits(),
+            momentum.to_bits(),
+            0,
+        ];
+        // SAFETY: a `Begin`, which writes one `Schedule`.
+        unsafe { queue.launch("begin", 1, &[&[self.step.schedule.first(SCHEDULE_WORDS)?], &schedule])? };
+        for batch in order.chunks(size.max(1)) {
+            // SAFETY: the schedule's arrays live to the end of this function, its samples and labels were
+            // checked, and the batches add up to its length.
+            let taken = unsafe { self.take(batch) };
+            // A step that fails half-way drops buffers which the recordings use.
+            taken.inspect_err(|_| self.recordings.clear())?;
+        }
+        let scores = self.step.program.kernels.queue.download::<f64>(scores)?;
+        let mean = |column| scores.iter().skip(column).step_by(2).sum::<f64>() / order.len() as f64;
+        Ok(Score { loss: mean(0), error: mean(1) })
+    }
+
+    pub fn parameters(&self) -> Result<Tensor> {
+        self.unpack(&self.step.program.weights)
+    }
+
+    pub fn velocity(&self) -> Result<Tensor> {
+        self.unpack(&self.step.layer_velocities)
+    }
+
+    fn unpack(&self, layers: &[Option<Memory>]) -> Result<Tensor> {
+        let Program { kernels, plans, .. } = &self.step.program;
+        kernels.unpack(plans, layers.iter().map(Option::as_ref))
+    }
+
+    /// The first step of each size runs plainly, which sizes the buffers and lets cuDNN plan, and is then recorded.
+    ///
+    /// # Safety
+    /// The schedule must be valid for the batch's positions.
+    unsafe fn take(&mut self, batch: &[usize]) -> Result<()> {
+        let rows = batch.len();
+        if let Some(recording) = self.recordings.get_mut(&rows) {
+            // SAFETY: the caller's promise. `step` owns all else that was recorded, and its queue keeps what it outgrows.
+            return unsafe { recording.replay() };
+        }
+        let Step { program, space, loss, schedule, weights, velocity, gradient, .. } = &mut self.step;
+        let (schedule, count) = (schedule.first(SCHEDULE_WORDS)?, weights.count());
+        let update =
+            [schedule, gradient.first(count)?, velocity.first(count)?, weights.first(count)?, rows as u64];
+        let program = &*program;
+        let mut step = || {
+            // SAFETY: the caller's promise. Then an `Update` on three arrays of one size.
+            unsafe {
+                find_gradient(program, space, schedule, *loss, batch)?;
+                program.kernels.queue.launch("update", count / QUAD, &[&update])
+            }
+        };
+        if !self.replays {
+            return step();
+        }
+        self.recordings.insert(rows, program.kernels.queue.record(step)?);
+        Ok(())
+    }
+}
+
+/// Writes the next batch's scores, and its gradient over the workspace's sum.
+///
+/// # Safety
+/// The schedule must be valid for the batch's positions.
+unsafe fn find_gradient(
+    program: &Program<GpuKernels>,
+    space: &mut Workspace<GpuKernels>,
+    schedule: Address,
+    loss: Loss,
+    batch: &[usize],
+) -> Result<()> {
+    let rows = batch.len();
+    let (kernels, input, output) = (&program.kernels, program.graph.input_shape(), program.output_shape());
+    let load = |to: &mut Buffer| {
+        let addresses = [schedule, kernels.target(to, rows, input)?];
+        // SAFETY: a `NextBatch` into `rows` samples, and the caller's promise.
+        unsafe { kernels.queue.launch("next_batch", rows * quads(input), &[&addresses, &shape_words(input)]) }
+    };
+    let seed = |logits: &Buffer, to: &mut Buffer| {
+        let addresses = [schedule, logits.holding(rows, output)?, kernels.target(to, rows, output)?];
+        let squared = match loss {
+            Loss::CrossEntropy => 0,
+            Loss::Squared => 1,
+        };
+        // SAFETY: a `Loss` on `rows` samples, and the caller's promise.
+        unsafe {
+            kernels.queue.launch("loss", rows, &[&addresses, &shape_words(output), &[rows as u64, squared]])
+        }
+    };
+    space.sum.iter_mut().for_each(|sum| sum.written = false);
+    program.add_gradient(space, batch, load, seed)
+}
