@@ -1,5 +1,6 @@
 //! The training loop.
 
+use lip_autodiff::gpu::Batches;
 use lip_autodiff::{random, tensors};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::sgd::Sgd;
 use crate::{Checkpoint, Error, Examples, Network, Result, Settings};
 
-/// A network in training.
+/// A network in training, on the device of its parameters.
+///
+/// On a GPU each step is one CUDA graph, and nothing is read back within an epoch. Move the examples there
+/// once, with [`Examples::like`].
 #[derive(Debug)]
 pub struct Trainer {
     network: Network,
@@ -29,7 +33,7 @@ impl Trainer {
     /// Starts from the network's present parameters.
     pub fn new(network: Network, settings: Settings) -> Result<Self> {
         settings.check()?;
-        let sgd = Sgd::new(network.parameters(), &network.parameters().zeros_like()?)?;
+        let sgd = Sgd::new(&network, &network.parameters().zeros_like()?, settings.loss)?;
         Ok(Self { network, settings, sgd, epoch: 0 })
     }
 
@@ -55,13 +59,21 @@ impl Trainer {
 
     /// One update on the examples at `batch`, at the present epoch's rate.
     pub fn step(&mut self, examples: &Examples, batch: &[usize]) -> Result<Summary> {
-        let gradient = self.network.batch_gradient(examples, batch, self.settings.loss)?;
-        if !gradient.loss.is_finite() {
-            return Err(Error::Diverged { epoch: self.epoch + 1 });
+        self.descend(examples, batch, batch.len())
+    }
+
+    /// An update for each batch of `order`, at the present epoch's rate. On a GPU it waits only at the end.
+    pub fn steps(&mut self, examples: &Examples, order: &[usize]) -> Result<Summary> {
+        self.descend(examples, order, self.settings.batch_size)
+    }
+
+    fn descend(&mut self, examples: &Examples, order: &[usize], size: usize) -> Result<Summary> {
+        if order.is_empty() {
+            return Err(lip_autodiff::Error::NoSamples.into());
         }
-        let rate = self.settings.rate_after(self.epoch);
-        self.network.set_parameters(self.sgd.step(&gradient.vector, rate, self.settings.momentum)?)?;
-        Ok(Summary { loss: gradient.loss, error: gradient.error })
+        let (rate, momentum) = (self.settings.rate_after(self.epoch), self.settings.momentum);
+        let mean = self.sgd.run(&mut self.network, examples, Batches { order, size, rate, momentum })?;
+        if mean.loss.is_finite() { Ok(mean) } else { Err(Error::Diverged { epoch: self.epoch + 1 }) }
     }
 
     /// One pass over the examples, in an order fixed by the seed and the epoch.
@@ -69,12 +81,7 @@ impl Trainer {
         let examples = examples.like(self.network.parameters())?;
         let mut order: Vec<usize> = (0..examples.count()).collect();
         order.shuffle(&mut random::stream(self.settings.seed, "batch order", self.epoch as u64));
-        let mut mean = Summary::default();
-        for batch in order.chunks(self.settings.batch_size) {
-            let (summary, share) = (self.step(&examples, batch)?, batch.len() as f64 / order.len() as f64);
-            mean =
-                Summary { loss: mean.loss + share * summary.loss, error: mean.error + share * summary.error };
-        }
+        let mean = self.steps(&examples, &order)?;
         self.epoch += 1;
         match tensors::first_non_finite(self.network.parameters())? {
             Some(_) => Err(Error::Diverged { epoch: self.epoch }),
@@ -91,11 +98,11 @@ impl Trainer {
         })
     }
 
-    /// Goes on from a checkpoint of the same network and settings.
+    /// Goes on from a checkpoint of the same network and settings, made on any device.
     pub fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         self.network.graph().check_flat("the checkpoint's velocity", &checkpoint.velocity)?;
         self.network.set_parameters(&checkpoint.parameters)?;
-        self.sgd = Sgd::new(self.network.parameters(), &checkpoint.velocity)?;
+        self.sgd = Sgd::new(&self.network, &checkpoint.velocity, self.settings.loss)?;
         self.epoch = checkpoint.epoch;
         Ok(())
     }
