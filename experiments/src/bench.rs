@@ -11,8 +11,15 @@ use lip_training::{Settings, Trainer};
 use rand::Rng;
 use rand_distr::StandardNormal;
 
+use crate::lanes::Lanes;
+use crate::overrides::Span;
+
 const BATCH: usize = 128;
 const SHAPE: Shape = Shape::new(3, 32, 32);
+/// A GPU is waited for only at the end of an epoch, so a training step is timed as one of this many.
+const GPU_STEPS: usize = 50;
+/// The most steps in one epoch of a sweep: CIFAR's.
+const EPOCH_STEPS: usize = 390;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Job {
@@ -21,15 +28,17 @@ enum Job {
     Lipschitz,
     Hvp,
     Trace,
+    /// A training step of each width, side by side.
+    Sweep,
 }
 
-/// `JOB:NETWORK:WIDTH[:CLASSES]`, on 128 random 3×32×32 images.
+/// `JOB:NETWORK:WIDTH[:CLASSES]`, on 128 random 3×32×32 images. A sweep has a range of widths.
 #[derive(Clone, Debug)]
 pub struct Case {
     /// The case as it was written.
     pub text: String,
     job: Job,
-    network: NetworkSpec,
+    networks: Vec<NetworkSpec>,
     classes: usize,
 }
 
@@ -44,48 +53,102 @@ impl FromStr for Case {
         };
         let job = clap::ValueEnum::from_str(job, true)
             .ok()
-            .context("the jobs are train, evaluate, lipschitz, hvp and trace")?;
+            .context("the jobs are train, evaluate, lipschitz, hvp, trace and sweep")?;
         let classes = classes.parse().unwrap_or(0);
         ensure!(classes > 0, "the number of classes must be a whole number from 1");
-        Ok(Self { text: text.into(), job, network: format!("{name}:{width}").parse()?, classes })
+        let networks = match job {
+            Job::Sweep => width
+                .parse::<Span>()?
+                .0
+                .map(|width| format!("{name}:{width}").parse())
+                .collect::<Result<_, _>>()?,
+            _ => vec![format!("{name}:{width}").parse()?],
+        };
+        Ok(Self { text: text.into(), job, networks, classes })
     }
 }
 
 impl Case {
-    /// The median time of one call in milliseconds, over calls that fill `budget`.
-    pub fn time(&self, device: &Device, budget: Duration) -> Result<f64> {
-        let graph = self.network.graph(SHAPE, self.classes)?;
-        let mut stream = random::stream(0, "benchmark", 0);
-        let mut normal = |count| (0..count).map(|_| stream.sample(StandardNormal)).collect::<Vec<f32>>();
-        let inputs = Tensor::from_vec(normal(BATCH * SHAPE.size()), (BATCH, 3, 32, 32), device)?;
-        let examples =
-            Examples::new(&inputs, (0..BATCH).map(|sample| (sample % self.classes) as u32).collect())?;
-        let direction = Tensor::new(normal(graph.parameter_count()), device)?;
-        // Dense weights of the usual size keep every path alive, where Fixup's zeros would not.
-        let mut weights = normal(graph.parameter_count());
-        for layer in graph.layers() {
-            weights[layer.range()]
-                .iter_mut()
-                .for_each(|weight| *weight /= (3.0 * layer.fan_in() as f32).sqrt());
-        }
-        let network = Network::new(graph, &Tensor::new(weights, device)?)?;
-
-        let loss = Loss::CrossEntropy;
+    /// The time of one call in milliseconds, from calls that fill `budget`.
+    pub fn time(&self, lanes: &Lanes, budget: Duration) -> Result<f64> {
+        let (device, loss) = (lanes.first(), Loss::CrossEntropy);
+        let (network, examples) = self.draw(self.networks[0], device)?;
         let hessian = Curvature::new(&network, &examples, loss, Matrix::Hessian)?;
         match self.job {
             Job::Evaluate => {
                 median_ms(device, budget, || Ok(lip_curvature::scores(&network, &examples, loss)?))
             }
-            Job::Lipschitz => median_ms(device, budget, || Ok(lip_curvature::lipschitz(&network, &inputs)?)),
-            Job::Hvp => median_ms(device, budget, || Ok(hessian.product(&direction)?)),
+            Job::Lipschitz => {
+                median_ms(device, budget, || Ok(lip_curvature::lipschitz(&network, examples.inputs())?))
+            }
+            Job::Hvp => {
+                let direction = Tensor::new(normal("direction", hessian.dimension()), device)?;
+                median_ms(device, budget, || Ok(hessian.product(&direction)?))
+            }
             Job::Trace => median_ms(device, budget, || Ok(hessian.trace(TraceMethod::Exact, 0)?)),
             Job::Train => {
-                let mut trainer = Trainer::new(network, Settings { rate: 1e-4, ..Settings::default() })?;
-                let batch: Vec<usize> = (0..BATCH).collect();
-                median_ms(device, budget, || Ok(trainer.step(&examples, &batch)?))
+                let (mut trainer, steps) = (trainer(network)?, if device.is_cpu() { 1 } else { GPU_STEPS });
+                let order = batches(steps);
+                Ok(median_ms(device, budget, || Ok(trainer.steps(&examples, &order)?))? / steps as f64)
             }
+            Job::Sweep => self.time_sweep(lanes, budget),
         }
     }
+
+    /// Runs ever longer sweeps until one fills the budget. Its time includes setting up each network.
+    fn time_sweep(&self, lanes: &Lanes, budget: Duration) -> Result<f64> {
+        let mut steps = 1;
+        loop {
+            let start = Instant::now();
+            lanes.run(
+                self.networks.clone(),
+                |spec| spec.width as u64,
+                |spec, lane| {
+                    let (network, examples) = self.draw(spec, lane.device)?;
+                    let mut trainer = trainer(network)?;
+                    for done in (0..steps).step_by(EPOCH_STEPS) {
+                        trainer.set_threads(lane.threads());
+                        trainer.steps(&examples, &batches(EPOCH_STEPS.min(steps - done)))?;
+                    }
+                    Ok(())
+                },
+            )?;
+            let elapsed = start.elapsed();
+            // A single step shows only the setting up, however long that took.
+            if elapsed >= budget && (steps > 1 || budget.is_zero()) {
+                return Ok(elapsed.as_secs_f64() * 1e3 / steps as f64);
+            }
+            steps = (steps as f64 * (1.5 * budget.div_duration_f64(elapsed)).clamp(2.0, 100.0)) as usize;
+        }
+    }
+
+    fn draw(&self, spec: NetworkSpec, device: &Device) -> Result<(Network, Examples)> {
+        let graph = spec.graph(SHAPE, self.classes)?;
+        let inputs = Tensor::from_vec(normal("inputs", BATCH * SHAPE.size()), (BATCH, 3, 32, 32), device)?;
+        let examples =
+            Examples::new(&inputs, (0..BATCH).map(|sample| (sample % self.classes) as u32).collect())?;
+        // Dense weights of the usual size keep every path alive, where Fixup's zeros would not.
+        let mut weights = normal("weights", graph.parameter_count());
+        for layer in graph.layers() {
+            weights[layer.range()]
+                .iter_mut()
+                .for_each(|weight| *weight /= (3.0 * layer.fan_in() as f32).sqrt());
+        }
+        Ok((Network::new(graph, &Tensor::new(weights, device)?)?, examples))
+    }
+}
+
+fn normal(purpose: &str, count: usize) -> Vec<f32> {
+    random::stream(0, purpose, 0).sample_iter(StandardNormal).take(count).collect()
+}
+
+fn trainer(network: Network) -> Result<Trainer> {
+    Ok(Trainer::new(network, Settings { rate: 1e-4, batch_size: BATCH, ..Settings::default() })?)
+}
+
+/// The one batch, over and over.
+fn batches(steps: usize) -> Vec<usize> {
+    (0..BATCH).cycle().take(steps * BATCH).collect()
 }
 
 fn median_ms<T>(device: &Device, budget: Duration, mut call: impl FnMut() -> Result<T>) -> Result<f64> {

@@ -8,6 +8,7 @@ mod commands;
 mod data;
 mod device;
 mod figures;
+mod lanes;
 mod measure;
 mod overrides;
 mod plot;

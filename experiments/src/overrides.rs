@@ -71,7 +71,7 @@ impl FitSetting {
 
 /// `7`, or `1-8` with both ends included.
 #[derive(Clone, Debug)]
-struct Span(std::ops::RangeInclusive<u64>);
+pub struct Span(pub std::ops::RangeInclusive<u64>);
 
 impl FromStr for Span {
     type Err = anyhow::Error;

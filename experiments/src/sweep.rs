@@ -1,16 +1,16 @@
-//! Training and measuring many runs side by side, one to a core, longest first.
+//! Training and measuring many runs side by side, and gathering their results.
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use lip_autodiff::{DType, Device, Network};
+use lip_autodiff::{DType, Network};
 use lip_training::{DataSet, Source};
 
 use crate::data::{Data, DataSpec, Split};
+use crate::lanes::{Lane, Lanes};
 use crate::measure::{Metric, Options, Subject};
 use crate::preset::Setting;
 use crate::progress::Progress;
@@ -47,11 +47,11 @@ impl Need {
     }
 }
 
-/// A store, a device and the data loaded so far.
+/// A store, the lanes that work on it, and the data loaded so far.
 pub struct Sweep {
     out: PathBuf,
     data_dir: PathBuf,
-    device: Device,
+    lanes: Lanes,
     loaded: HashMap<Source, DataSet>,
     prepared: Vec<(DataSpec, Arc<Data>)>,
 }
@@ -68,8 +68,8 @@ struct Job {
 }
 
 impl Sweep {
-    pub fn new(out: PathBuf, data_dir: PathBuf, device: Device) -> Self {
-        Self { out, data_dir, device, loaded: HashMap::new(), prepared: Vec::new() }
+    pub fn new(out: PathBuf, data_dir: PathBuf, lanes: Lanes) -> Self {
+        Self { out, data_dir, lanes, loaded: HashMap::new(), prepared: Vec::new() }
     }
 
     /// The results of each setting at each of its `main_noise` levels. Only what the store lacks is computed.
@@ -89,7 +89,8 @@ impl Sweep {
                     &spec.network.graph(data.set.train.shape(), data.set.classes)?,
                     data.set.train.count(),
                 );
-                let run = Run::in_store(&self.out, Record::new(spec, &data, &self.data_dir, &self.device)?)?;
+                let run =
+                    Run::in_store(&self.out, Record::new(spec, &data, &self.data_dir, self.lanes.first())?)?;
                 jobs.push(Job {
                     place: results.len(),
                     seed,
@@ -104,11 +105,11 @@ impl Sweep {
         self.train(&mut jobs)?;
         let progress =
             Progress::new(format!("measuring {count} runs"), jobs.iter().map(|job| job.pass_cost).sum());
-        side_by_side(
+        self.side_by_side(
             jobs.iter_mut().collect(),
             |job| job.pass_cost,
-            |job, threads| {
-                self.measure(job, needs, threads)?;
+            |job, lane| {
+                Self::measure(job, needs, lane)?;
                 progress.advance(job.pass_cost);
                 Ok(())
             },
@@ -138,15 +139,31 @@ impl Sweep {
         };
         let work = unfinished.iter().fold(0u64, |work, job| work.saturating_add(cost(job)));
         let progress = Progress::new(format!("training {} runs", unfinished.len()), work);
-        side_by_side(unfinished, cost, |job, threads| {
-            job.run.train(&job.data, &self.device, |trainer| {
-                trainer.set_threads(threads());
+        self.side_by_side(unfinished, cost, |job, lane| {
+            job.run.train(&job.data, lane.device, |trainer| {
+                trainer.set_threads(lane.threads());
                 progress.advance(job.pass_cost);
             })
         })
     }
 
-    fn measure(&self, job: &mut Job, needs: &[Need], threads: &dyn Fn() -> usize) -> Result<()> {
+    /// Names the run in its error.
+    fn side_by_side(
+        &self,
+        jobs: Vec<&mut Job>,
+        cost: impl Fn(&Job) -> u64,
+        work: impl Fn(&mut Job, &Lane) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.lanes.run(
+            jobs,
+            |job| cost(job),
+            |job, lane| {
+                work(job, lane).with_context(|| format!("{}, seed {}", job.run.record.spec.network, job.seed))
+            },
+        )
+    }
+
+    fn measure(job: &mut Job, needs: &[Need], lane: &Lane) -> Result<()> {
         let Job { run, data, rows, .. } = job;
         let spec = &run.record.spec;
         let blank = Row::blank(spec.network.width, job.seed);
@@ -155,14 +172,16 @@ impl Sweep {
             return Ok(());
         }
         let load = |epoch| -> Result<Network> {
-            let mut network = run.network(epoch, data, DType::F32, &self.device)?;
-            network.set_threads(threads());
+            let mut network = run.network(epoch, data, DType::F32, lane.device)?;
+            network.set_threads(lane.threads());
             Ok(network)
         };
         for need in needs {
             let Some(hash) = data.hash(need.split) else { continue };
             let mut options = Options::standard()?;
             options.samples = need.samples;
+            // Moved to the device once for all epochs, and only if something is missing from the store.
+            let mut placed = None;
             for epoch in if need.over_epochs { spec.checkpoint_epochs() } else { vec![spec.epochs] } {
                 let request = (need.metric.family(), epoch, need.split, hash, &options);
                 let found = run.remembered(&request, || {
@@ -170,8 +189,9 @@ impl Sweep {
                     let start = matches!(need.metric, Metric::Distance | Metric::Theorems)
                         .then(|| load(0))
                         .transpose()?;
-                    let mut subject =
-                        Subject::new(&network, &data.examples(need.split)?, spec.training.loss, &options)?;
+                    let examples = placed.take().map_or_else(|| data.examples(need.split), Ok)?;
+                    let examples = placed.insert(examples.like(network.parameters())?);
+                    let mut subject = Subject::new(&network, examples, spec.training.loss, &options)?;
                     subject.origin = start.as_ref().map(|start| (start, spec.training));
                     subject
                         .measure(need.metric)
@@ -191,29 +211,4 @@ fn pass_cost(graph: &lip_autodiff::Graph, samples: usize) -> u64 {
     let layers =
         graph.layers().iter().map(|layer| layer.geometry.output.size() * (layer.fan_in() + 50) + 2000);
     (layers.sum::<usize>() as u64 / 1000).saturating_mul(samples as u64)
-}
-
-/// Runs `work` on every job, even if some fail. It is told how many threads it may use at the moment:
-/// one while jobs are waiting, and more as cores fall idle.
-fn side_by_side(
-    mut jobs: Vec<&mut Job>,
-    cost: impl Fn(&Job) -> u64,
-    work: impl Fn(&mut Job, &dyn Fn() -> usize) -> Result<()> + Sync,
-) -> Result<()> {
-    let cores = rayon::current_num_threads();
-    let workers = cores.min(jobs.len());
-    jobs.sort_by_key(|job| cost(job));
-    let (waiting, busy, outcome) = (Mutex::new(jobs), AtomicUsize::new(workers), Mutex::new(Ok(())));
-    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).pop();
-    let worker = || {
-        while let Some(job) = next() {
-            if let Err(error) = work(job, &|| cores / busy.load(Ordering::Relaxed)) {
-                let run = format!("{}, seed {}", job.run.record.spec.network, job.seed);
-                *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Err(error.context(run));
-            }
-        }
-        busy.fetch_sub(1, Ordering::Relaxed);
-    };
-    std::thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(worker)));
-    outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,6 +2,7 @@
 
 mod measure;
 mod selection;
+mod self_test;
 mod spectrum;
 mod train;
 
@@ -31,14 +32,20 @@ pub enum Command {
     },
     /// Time the inner loops, and print a line of JSON for each case
     Bench {
-        /// JOB:NETWORK:WIDTH[:CLASSES], where JOB is train, evaluate, lipschitz, hvp or trace
+        /// JOB:NETWORK:WIDTH[:CLASSES], where JOB is train, evaluate, lipschitz, hvp or trace; or sweep:NETWORK:FIRST-LAST
         #[arg(required = true)]
         cases: Vec<bench::Case>,
         /// The time to spend on each case
         #[arg(long, default_value_t = 1.0)]
         seconds: f64,
-        /// Where to run
-        #[arg(long, value_enum, default_value_t)]
+        /// Where to run: cpu, cuda or cuda:N
+        #[arg(long, default_value_t)]
+        device: DeviceChoice,
+    },
+    /// Check every kernel and pass of a device against float64 on the CPU
+    SelfTest {
+        /// What to check: cpu, cuda or cuda:N
+        #[arg(long, default_value_t)]
         device: DeviceChoice,
     },
 }
@@ -50,11 +57,12 @@ impl Command {
             Self::Measure(arguments) => arguments.run(),
             Self::Spectrum(arguments) => arguments.run(),
             Self::Figure { name, arguments } => name.make(&arguments),
+            Self::SelfTest { device } => self_test::run(device),
             Self::Bench { cases, seconds, device } => {
-                let (device, budget) =
-                    (device.open()?, Duration::try_from_secs_f64(seconds).context("--seconds")?);
+                let budget = Duration::try_from_secs_f64(seconds).context("--seconds")?;
+                let lanes = device.lanes()?;
                 cases.iter().try_for_each(|case| {
-                    let line = serde_json::json!({ "case": case.text, "ms": case.time(&device, budget)? });
+                    let line = serde_json::json!({ "case": case.text, "ms": case.time(&lanes, budget)? });
                     Ok(writeln!(std::io::stdout(), "{line}")?)
                 })
             }

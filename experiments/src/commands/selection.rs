@@ -41,8 +41,8 @@ pub struct Selection {
     /// Compute in float64, on the slower reference kernels
     #[arg(long)]
     float64: bool,
-    /// Where to measure
-    #[arg(long, value_enum, default_value_t)]
+    /// Where to measure: cpu, cuda or cuda:N
+    #[arg(long, default_value_t)]
     device: DeviceChoice,
     #[command(flatten)]
     pub options: Options,

@@ -59,8 +59,8 @@ pub struct Arguments {
     /// How many epochs' weights to keep, spaced logarithmically from the start to the end [default: 72]
     #[arg(long)]
     checkpoints: Option<usize>,
-    /// Where to train
-    #[arg(long, value_enum, default_value_t)]
+    /// Where to train: cpu, cuda or cuda:N
+    #[arg(long, default_value_t)]
     device: DeviceChoice,
 }
 

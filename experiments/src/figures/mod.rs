@@ -60,9 +60,9 @@ pub struct Arguments {
     /// The folder that holds the named data sets
     #[arg(long, default_value = "data")]
     data_dir: PathBuf,
-    /// Where to train and measure
-    #[arg(long, value_enum, default_value_t)]
-    device: DeviceChoice,
+    /// Where to train and measure: cpu, cuda for all GPUs, or cuda:N [default: cuda in a CUDA build, or else cpu]
+    #[arg(long)]
+    device: Option<DeviceChoice>,
     /// Measure everything but the errors on a random subset of this many samples
     #[arg(long)]
     samples: Option<NonZeroUsize>,
@@ -138,8 +138,10 @@ impl Name {
             Self::Trees => &["networks", "datasets", "noise", "members"],
             _ => &["networks", "datasets", "noise", "samples", "epochs", "rate", "device"],
         };
-        let own =
-            [("samples", arguments.samples.is_some()), ("device", arguments.device != DeviceChoice::Cpu)];
+        let own = [
+            ("samples", arguments.samples.is_some()),
+            ("device", matches!(arguments.device, Some(DeviceChoice::Cuda(_)))),
+        ];
         for (flag, given) in arguments.overrides.optional_flags().into_iter().chain(own) {
             ensure!(!given || taken.contains(&flag), "--{flag} does not apply to {}", self.file_stem());
         }
@@ -149,9 +151,10 @@ impl Name {
     pub(crate) fn make(self, arguments: &Arguments) -> Result<()> {
         let Arguments { preset, out, data_dir, device, overrides, .. } = arguments;
         self.check_flags(arguments)?;
-        let sweep = Sweep::new(out.clone(), data_dir.clone(), device.open()?);
         // The other models' names are no architectures.
         let has_networks = !matches!(self, Self::RandomFeatures | Self::Linear | Self::Trees);
+        let device = if has_networks { device.unwrap_or_default() } else { DeviceChoice::Cpu };
+        let sweep = Sweep::new(out.clone(), data_dir.clone(), device.lanes()?);
         let settings = if has_networks { overrides.apply(preset.settings())? } else { Vec::new() };
         let mut study = Study { arguments, settings, sweep };
         let (title, draw) = self.definition();

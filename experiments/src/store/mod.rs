@@ -48,7 +48,7 @@ impl Run {
         }
         let stored = Self::open(folder)?;
         ensure!(
-            stored.record.key == record.key,
+            stored.record.is_same_run(&record),
             "{place} holds a run with other settings or data: choose another folder"
         );
         Ok(stored)

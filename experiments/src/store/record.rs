@@ -90,6 +90,26 @@ impl Record {
         })
     }
 
+    /// Whether the two differ in nothing but the device, so that either can go on from the other's checkpoint.
+    pub(super) fn is_same_run(&self, other: &Self) -> bool {
+        let settings = |Self { spec, data_hash, .. }: &Self| {
+            (
+                spec.network,
+                spec.training,
+                spec.checkpoint_epochs(),
+                spec.grown_from.clone(),
+                data_hash.clone(),
+            )
+        };
+        self.key == other.key || (self.device != other.device && settings(self) == settings(other))
+    }
+
+    pub(super) fn note_training_on(&mut self, device: &Device) {
+        if self.status == Status::Unfinished && self.device != crate::device::name(device) {
+            self.device = "mixed".into();
+        }
+    }
+
     pub(super) fn read(path: &Path) -> Result<Self> {
         let json: serde_json::Value = serde_json::from_slice(&std::fs::read(path)?)?;
         ensure!(

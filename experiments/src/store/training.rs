@@ -34,6 +34,7 @@ impl Run {
         let _lock = self.lock()?;
         // Another process may have gone on while this one waited for the lock.
         *self = Self::in_folder(&self.folder, self.record.clone())?;
+        self.record.note_training_on(device);
         let resume = self.folder.join(RESUME);
         if resume.exists() {
             trainer.restore(&Checkpoint::load(&resume)?)?;

@@ -107,6 +107,10 @@ fn bad_options_are_refused_before_any_training() {
     desk.assert_refused("fig5 --widths 1-99999999", "range");
     desk.assert_refused("fig5 --noise 20", "such as 0.2");
     desk.assert_refused("fig5 --networks vgg", "convnet, resnet18");
-    desk.assert_refused("fig5 --device cuda", "CUDA");
+    desk.assert_refused(
+        "fig5 --device cuda:99",
+        if lip_autodiff::gpu::IS_BUILT { "no GPU" } else { "no CUDA" },
+    );
+    desk.assert_refused("fig5 --device gpu", "cuda:N");
     assert!(!desk.path().join("results").exists());
 }

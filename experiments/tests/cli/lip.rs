@@ -132,8 +132,15 @@ fn bad_files_get_a_message_and_no_number() {
 }
 
 #[test]
+fn the_cpu_passes_the_self_test() {
+    let table = Desk::new().run("lip self-test --device cpu");
+    assert!(table.contains("Hessian product") && table.ends_with("checks passed\n"), "{table}");
+}
+
+#[test]
 fn bench_prints_a_line_for_each_case() {
-    let cases = ["train:convnet:1", "lipschitz:resnet18:1", "hvp:mlp:2", "trace:convnet:1:3"];
+    let cases =
+        ["train:convnet:1", "lipschitz:resnet18:1", "hvp:mlp:2", "trace:convnet:1:3", "sweep:mlp:1-3"];
     let printed = Desk::new().run(&format!("lip bench --seconds 0 {}", cases.join(" ")));
     let lines: Vec<serde_json::Value> =
         printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

@@ -2,5 +2,7 @@
 
 mod descent;
 mod figures;
+#[cfg(feature = "cuda")]
+mod gpu;
 mod lip;
 mod support;
