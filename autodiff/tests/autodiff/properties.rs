@@ -113,10 +113,10 @@ proptest! {
     #![proptest_config(config(96))]
 
     #[test]
-    fn tuned_kernels_match_the_float64_reference((graph, count, seed) in prop_oneof![problem(8), problem(64)]) {
+    fn float32_kernels_match_the_float64_reference((graph, count, seed) in prop_oneof![problem(8), problem(64)]) {
         let (parameters, examples) = (weights(&graph, seed), examples(&graph, count, seed));
         let want = every_pass(&reference(&graph, &parameters), &examples, seed);
-        for network in tuned(&graph, &parameters) {
+        for network in float32(&graph, &parameters) {
             for ((name, got), (_, want)) in every_pass(&network, &examples, seed).iter().zip(&want) {
                 assert_close(name, got, want, 1e-4);
             }

@@ -1,5 +1,5 @@
 use lip_autodiff::{
-    Backend, DType, Device, Examples, Graph, InstructionSet, Network, Tensor, random, tensors,
+    Backend, DType, Device, Examples, Graph, InstructionSet, Network, Tensor, gpu, random, tensors,
 };
 use rand::Rng;
 use rand_distr::StandardNormal;
@@ -41,8 +41,16 @@ pub fn tuned(graph: &Graph, parameters: &Tensor) -> impl Iterator<Item = Network
         .map(|set| Network::with_backend(graph.clone(), parameters, Backend::Tuned(set)).unwrap())
 }
 
+/// The network on the tuned kernels or, in a CUDA build, on the GPU's.
+pub fn float32(graph: &Graph, parameters: &Tensor) -> Vec<Network> {
+    if !gpu::IS_BUILT {
+        return tuned(graph, parameters).collect();
+    }
+    vec![Network::new(graph.clone(), &parameters.to_device(&gpu::open(0).unwrap()).unwrap()).unwrap()]
+}
+
 pub fn every_backend(graph: &Graph, parameters: &Tensor) -> impl Iterator<Item = Network> {
-    tuned(graph, parameters).chain([reference(graph, parameters)])
+    float32(graph, parameters).into_iter().chain([reference(graph, parameters)])
 }
 
 pub fn host(tensor: &Tensor) -> Vec<f64> {
