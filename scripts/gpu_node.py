@@ -14,6 +14,7 @@ import json
 import math
 import os
 import re
+import shutil
 import signal
 import statistics
 import subprocess
@@ -25,13 +26,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-# Training in TF32 takes another path than the CPU's, so two figures agree only in their bulk.
-FIGURE_TOLERANCE = 0.1
-# On the same weights, all that differs is float32's rounding and a few ReLUs that it switches.
-MEASUREMENT_TOLERANCE = 2e-3
+# On the same weights, values differ by float32's rounding and the few ReLUs that it switches.
+TOLERANCE = 2e-3
+# On so few samples, one switched ReLU can move a single value further.
+AGREEING_SHARE = 0.9
 # Losses and curvatures of a network that interpolates are noise below this.
 NEGLIGIBLE = 1e-6
-METRICS = "loss,lipschitz,loss_jacobian,upper_bound,hessian_trace,noise_trace,hessian_max,noise_max"
 BENCHMARK = [
     "sweep:convnet:1-8",
     "sweep:resnet18:1-4",
@@ -39,6 +39,8 @@ BENCHMARK = [
 ]
 # The columns of a figure's CSV file that do not say which number a row holds.
 OUTCOME_COLUMNS = {"value", "std_error", "remark"}
+# The fields of run.json that do not say which run it is.
+OUTCOME_FIELDS = {"key", "device", "status", "history"}
 
 
 class Failure(Exception):
@@ -110,21 +112,41 @@ def difference(first: float, second: float) -> float:
 
 
 def read_values(path: Path) -> dict[tuple[str, ...], float]:
+    """Each row's value, under its metric followed by all that tells it from the other rows."""
+
+    def place(row: dict[str, str]) -> tuple[str, ...]:
+        return row["metric"], *(cell for column, cell in row.items() if column not in OUTCOME_COLUMNS)
+
     with path.open() as file:
-        return {
-            tuple(cell for column, cell in row.items() if column not in OUTCOME_COLUMNS): float(row["value"] or "nan")
-            for row in csv.DictReader(file)
-        }
+        return {place(row): float(row["value"] or "nan") for row in csv.DictReader(file)}
+
+
+def runs_by_settings(store: Path) -> dict[str, Path]:
+    def settings(record: Path) -> str:
+        return repr([field for field in json.loads(record.read_text()).items() if field[0] not in OUTCOME_FIELDS])
+
+    return {settings(record): record.parent for record in store.glob("runs/*/run.json")}
+
+
+def lend_gpu_runs(node: Node) -> None:
+    """Fills a third store with the GPU's runs, unmeasured, under the names that the CPU looks for."""
+    on_gpu = runs_by_settings(node.out / "cuda")
+    for settings, on_cpu in runs_by_settings(node.out / "cpu").items():
+        copy = node.out / "remeasured" / "runs" / on_cpu.name
+        if settings in on_gpu and not copy.exists():
+            shutil.copytree(on_gpu[settings], copy, ignore=shutil.ignore_patterns("measurements"))
 
 
 def figure(node: Node, name: str) -> str:
-    def make(device: str) -> dict[tuple[str, ...], float]:
-        out = node.out / device
-        node.run_lip(f"{name}-{device}", "figure", name, "--preset", "smoke", "--device", device, "--out", str(out))
+    """Two trainings drift apart, so the test is the CPU's figure of the weights that the GPU trained."""
+
+    def make(store: str, device: str) -> dict[tuple[str, ...], float]:
+        out = node.out / store
+        node.run_lip(f"{name}-{store}", "figure", name, "--preset", "smoke", "--device", device, "--out", str(out))
         return read_values(out / "figures" / f"{name}.csv")
 
     with ThreadPoolExecutor() as pool:
-        on_cpu, on_gpu = pool.submit(make, "cpu"), pool.submit(make, "cuda")
+        on_cpu, on_gpu = pool.submit(make, "cpu", "cpu"), pool.submit(make, "cuda", "cuda")
     cpu = on_cpu.result()
     try:
         gpu = on_gpu.result()
@@ -132,32 +154,21 @@ def figure(node: Node, name: str) -> str:
         if "--device does not apply" in str(failure):
             return "made on the CPU: it has no networks"
         raise
-    if not cpu or cpu.keys() != gpu.keys():
-        raise Failure(f"the CPU has {len(cpu)} rows, and {len(cpu.keys() ^ gpu.keys())} are on one side only")
-    differences = [difference(cpu[row], gpu[row]) for row in cpu]
-    median = statistics.median(differences)
-    verdict = f"{len(cpu)} values differ by {median:.1e} in the median and {max(differences):.1e} at most"
-    if median > FIGURE_TOLERANCE:
-        raise Failure(verdict)
-    return verdict
-
-
-def same_weights(node: Node) -> str:
-    """Measures one GPU run of each architecture on both devices."""
-    runs = {}
-    for record in sorted(node.out.glob("cuda/runs/*/run.json")):
-        if json.loads(record.read_text())["status"] == "complete":
-            runs[record.parent.name.split("-")[0]] = record.parent
-    if not runs:
-        raise Failure("no figure left a complete run")
-    differences = []
-    for architecture, run in runs.items():
-        command = "measure", "--run", str(run), "--metrics", METRICS, "--json", "--device"
-        cpu, gpu = (json.loads(node.run_lip(f"{architecture}-{on}", *command, on)) for on in ("cpu", "cuda"))
-        differences += [(difference(cpu[name]["value"], gpu[name]["value"]), name, architecture) for name in cpu]
-    worst, metric, architecture = max(differences)
-    verdict = f"{len(differences)} values differ by {worst:.1e} at most, in {metric} of {architecture}"
-    if worst > MEASUREMENT_TOLERANCE:
+    lend_gpu_runs(node)
+    remeasured = make("remeasured", "cpu")
+    if unmatched := gpu.keys() ^ remeasured.keys():
+        raise Failure(f"{len(unmatched)} rows are on one side only, such as {min(unmatched)}")
+    if not gpu.keys() & cpu.keys():
+        raise Failure("it shares no row with the CPU's own training")
+    differences = {row: difference(gpu[row], remeasured[row]) for row in gpu}
+    for metric in sorted({row[0] for row in gpu}):
+        median = statistics.median(off for row, off in differences.items() if row[0] == metric)
+        if median > TOLERANCE:
+            raise Failure(f"{metric} is off by a median of {median:.1e}")
+    agreeing = sum(off <= TOLERANCE for off in differences.values())
+    drift = statistics.median(difference(gpu[row], cpu[row]) for row in gpu.keys() & cpu.keys())
+    verdict = f"{agreeing} of {len(gpu)} values agree; the CPU's own training is off by a median of {drift:.1e}"
+    if agreeing < AGREEING_SHARE * len(gpu):
         raise Failure(verdict)
     return verdict
 
@@ -197,7 +208,7 @@ def main() -> None:
     if not (passes("libraries", start) and passes("self-test", self_test)):
         sys.exit(1)
     outcomes = [passes(name, partial(figure, name=name)) for name in figure_names(node)]
-    outcomes += [passes("same weights", same_weights), passes("benchmark", benchmark)]
+    outcomes.append(passes("benchmark", benchmark))
     sys.exit(0 if all(outcomes) else 1)
 
 
