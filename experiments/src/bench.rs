@@ -95,9 +95,10 @@ impl Case {
         }
     }
 
-    /// Runs ever longer sweeps until one fills the budget. Its time includes setting up each network.
+    /// Runs ever longer sweeps until one fills the budget. Its time includes setting up each network, so
+    /// it must also be ten times as long as the shortest.
     fn time_sweep(&self, lanes: &Lanes, budget: Duration) -> Result<f64> {
-        let mut steps = 1;
+        let (mut steps, mut shortest) = (1, Duration::MAX);
         loop {
             let start = Instant::now();
             lanes.run(
@@ -114,11 +115,12 @@ impl Case {
                 },
             )?;
             let elapsed = start.elapsed();
-            // A single step shows only the setting up, however long that took.
-            if elapsed >= budget && (steps > 1 || budget.is_zero()) {
+            shortest = shortest.min(elapsed);
+            let wanted = budget.max(10 * shortest);
+            if elapsed >= wanted || budget.is_zero() {
                 return Ok(elapsed.as_secs_f64() * 1e3 / steps as f64);
             }
-            steps = (steps as f64 * (1.5 * budget.div_duration_f64(elapsed)).clamp(2.0, 100.0)) as usize;
+            steps = (steps as f64 * (1.5 * wanted.div_duration_f64(elapsed)).clamp(2.0, 100.0)) as usize;
         }
     }
 
