@@ -7,10 +7,14 @@ use crate::kernels::gpu::GpuKernels;
 use crate::kernels::{CandleKernels, tuned};
 use crate::{Error, Graph, Result, Tensor, gpu, self_test, tensors};
 
+/// The most values for one sample with which `Backend::Auto` takes the tuned kernels: 512 MB for a thread.
+const MOST_TUNED_ACTIVATIONS: usize = 1 << 23;
+
 /// Which kernels run a network.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
-    /// For float32, the tuned kernels or the GPU's. For float64, candle's.
+    /// For float32, the tuned kernels or the GPU's. For float64, candle's. On the CPU, a network that stores over
+    /// 2²³ values for one sample takes candle's too, since the tuned ones hold 16 samples on every thread.
     /// A GPU first has to pass a short [`self_test`], once in a process.
     #[default]
     Auto,
@@ -62,16 +66,16 @@ impl Backend {
             self_test::require_once(parameters.device())?;
         }
         match self {
-            Self::Auto if tunable => Self::Tuned(InstructionSet::best()).compile(graph, parameters),
+            Self::Auto if tunable && graph.at_usual_length().activation_count() <= MOST_TUNED_ACTIVATIONS => {
+                Self::Tuned(InstructionSet::best()).compile(graph, parameters)
+            }
             Self::Auto if gpu::suits(parameters) => Self::Gpu { batch_size: None }.compile(graph, parameters),
             Self::Auto => Self::Candle { batch_size: None }.compile(graph, parameters),
             Self::Tuned(_) if !tunable => Err(Error::NotTunable),
-            Self::Tuned(set) => tuned::find(set).ok_or(Error::InstructionSet(set))?(graph),
-            Self::Gpu { batch_size } => {
-                Program::boxed(GpuKernels::new(graph, parameters, batch_size)?, graph)
-            }
+            Self::Tuned(set) => tuned::find(set).ok_or(Error::InstructionSet(set))?(graph, parameters),
+            Self::Gpu { batch_size } => Ok(Box::new(Program::new(GpuKernels::new(graph, parameters, batch_size)?, graph, parameters)?)),
             Self::Candle { batch_size } => {
-                Program::boxed(CandleKernels::new(graph, parameters, batch_size), graph)
+                Ok(Box::new(Program::new(CandleKernels::new(parameters, batch_size), graph, parameters)?))
             }
         }
     }

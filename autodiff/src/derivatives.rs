@@ -93,7 +93,7 @@ impl Network {
         })
     }
 
-    fn or_zeros(&self, sum: Option<Tensor>) -> Result<Tensor> {
+    pub(crate) fn or_zeros(&self, sum: Option<Tensor>) -> Result<Tensor> {
         sum.map_or_else(|| Ok(self.parameters().zeros_like()?), Ok)
     }
 
@@ -107,11 +107,8 @@ impl Network {
     }
 
     fn check_cotangents(&self, inputs: &Tensor, cotangents: &Tensor) -> Result<()> {
-        Error::check_dimensions(
-            "the cotangent",
-            &[inputs.dim(0)?, self.graph().output_count()],
-            cotangents.dims(),
-        )
+        let outputs = self.graph().at_length(self.graph().check_inputs(inputs)?.width).output_count();
+        Error::check_dimensions("the cotangent", &[inputs.dim(0)?, outputs], cotangents.dims())
     }
 }
 

@@ -36,6 +36,16 @@ pub enum Error {
     SampleRange { sample: usize, count: usize },
     #[error("the input of sample {0} holds a NaN or an infinity")]
     NonFiniteInput(usize),
+    #[error(
+        "channel {channel} of sample {sample} holds {value}, which is not one of its {vocabulary} tokens"
+    )]
+    Token { sample: usize, channel: usize, value: f64, vocabulary: usize },
+    #[error("the inputs are tokens, so there is no derivative in them: take that in their one-hot vectors")]
+    IntegerInputs,
+    #[error("the network {0}")]
+    NotOnTokens(&'static str),
+    #[error("the label smoothing is {0}, but must be from 0 to 1")]
+    Smoothing(f64),
     #[error("parameters must be f32 or f64, not {0:?}")]
     DType(DType),
     #[error("the tuned kernels need f32 parameters on the CPU")]

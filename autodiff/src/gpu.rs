@@ -61,14 +61,27 @@ pub struct Score {
     pub error: f64,
 }
 
-/// SGD with momentum that never leaves the GPU: each step is one CUDA graph. Convolutions may use TF32.
+/// What makes a [`Descent`] Adam. The batches' momentum is then β₁, and the velocity the mean gradient.
+#[derive(Clone, Copy, Debug)]
+pub struct Adam<'a> {
+    /// β₂.
+    pub beta2: f64,
+    /// What is added to the root of the squares.
+    pub epsilon: f64,
+    /// The steps taken so far.
+    pub steps: usize,
+    /// The flat running mean of the squared gradient.
+    pub squares: &'a Tensor,
+}
+
+/// SGD with momentum, or Adam, that never leaves the GPU: each step is one CUDA graph. Convolutions may use TF32.
 pub struct Descent(Steps);
 
 impl Descent {
     /// Starts from a copy of the network's parameters, which must be ones that [`suits`] accepts.
-    pub fn new(network: &Network, velocity: &Tensor, loss: Loss) -> Result<Self> {
+    pub fn new(network: &Network, velocity: &Tensor, adam: Option<Adam<'_>>, loss: Loss) -> Result<Self> {
         self_test::require_once(network.parameters().device())?;
-        Steps::new(network.graph(), [network.parameters(), velocity], loss, Rounding::Tf32).map(Self)
+        Steps::new(network.graph(), [network.parameters(), velocity], adam, loss, Rounding::Tf32).map(Self)
     }
 
     /// Takes a step on each batch, and only then waits. Examples that are not on the device are copied there.
@@ -84,6 +97,11 @@ impl Descent {
     /// A copy of the flat velocity.
     pub fn velocity(&self) -> Result<Tensor> {
         self.0.velocity()
+    }
+
+    /// A copy of Adam's flat squares.
+    pub fn squares(&self) -> Result<Option<Tensor>> {
+        self.0.squares()
     }
 }
 

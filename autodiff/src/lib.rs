@@ -44,6 +44,7 @@ mod network;
 pub mod random;
 pub mod self_test;
 pub mod tensors;
+pub mod tokens;
 
 pub use backend::{Backend, InstructionSet};
 pub use candle_core::{self as candle, DType, Device, Tensor};
@@ -53,6 +54,9 @@ pub use engine::{Group, Masks, Pass};
 pub use error::{Error, Result};
 pub use examples::Examples;
 pub use geometry::{Geometry, Link, Shape, Window};
-pub use graph::{Affine, Conv, Graph, GraphBuilder, Node, Operation, Parameter, Stage, Term};
+pub use graph::{
+    Affine, Constant, Conv, Embedding, Graph, GraphBuilder, Ids, Mask, Node, Operation, Parameter, Smooth,
+    Stage, Table, Term, Wiring,
+};
 pub use loss::{Loss, predicts, softmax};
 pub use network::{Network, PassOutput};

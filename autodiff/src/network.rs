@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::engine::Runner;
 use crate::examples::check_samples;
-use crate::{Backend, DType, Error, Graph, Group, Pass, Result, Shape, Tensor, tensors};
+use crate::{Backend, DType, Error, Graph, Group, Pass, Result, Tensor, tensors};
 
 /// A [`Graph`] with one flat vector of parameters.
 ///
@@ -107,10 +107,7 @@ impl Network {
     }
 
     fn run_checked(&self, pass: Pass<'_>, visit: &crate::engine::Visitor<'_>) -> Result<Option<Tensor>> {
-        let expected = self.graph.input_shape();
-        if Shape::of_batch(pass.inputs.dims()).ok() != Some(expected) {
-            return Err(Error::InputShape { expected, found: pass.inputs.dims().into() });
-        }
+        self.graph.check_inputs(pass.inputs)?;
         let count = pass.inputs.dim(0)?;
         let all: Vec<usize> = if pass.samples.is_none() { (0..count).collect() } else { Vec::new() };
         let samples = pass.samples.unwrap_or(&all);

@@ -1,6 +1,6 @@
 //! The few operations on whole tensors that candle lacks.
 
-use candle_core::{CpuStorage, InplaceOp2, Layout, Storage};
+use candle_core::{CpuStorage, InplaceOp3, Layout, Storage};
 
 use crate::{DType, Device, Error, Result, Tensor};
 
@@ -61,11 +61,30 @@ pub fn first_non_finite(tensor: &Tensor) -> Result<Option<usize>> {
 ///
 /// Float32 results too small to be normal numbers become zero, since they slow many processors down.
 pub fn scale_and_add(y: &mut Tensor, keep: f64, scale: f64, x: &Tensor) -> Result<()> {
-    Error::check_dimensions("the addend", y.dims(), x.dims())?;
-    if is_plain_f32(y) && is_plain_f32(x) && !share_storage(y, x) {
-        y.inplace_op2(x, &ScaleAndAdd { keep: keep as f32, scale: scale as f32 })?;
+    let (a, b) = (keep as f32, scale as f32);
+    update(y, [x, x], move |y, x, _| a * y + b * x, |y| (y * keep)? + (x * scale)?)
+}
+
+/// y ← keep·y + scale·x², in place as [`scale_and_add`] is.
+pub fn scale_and_add_square(y: &mut Tensor, keep: f64, scale: f64, x: &Tensor) -> Result<()> {
+    let (a, b) = (keep as f32, scale as f32);
+    update(y, [x, x], move |y, x, _| a * y + b * x * x, |y| (y * keep)? + (x.sqr()? * scale)?)
+}
+
+/// y ← y + scale·x / (√squares + ε), in place as [`scale_and_add`] is.
+pub fn add_normalised(y: &mut Tensor, scale: f64, [x, squares]: [&Tensor; 2], epsilon: f64) -> Result<()> {
+    let (a, b) = (scale as f32, epsilon as f32);
+    let whole = |y: &Tensor| y + ((x * scale)? / (squares.sqrt()? + epsilon)?)?;
+    update(y, [x, squares], move |y, x, square| y + a * x / (square.sqrt() + b), whole)
+}
+
+/// Applies `each` in place to float32 on the CPU, or else replaces y by what `whole` makes of it.
+fn update(y: &mut Tensor, operands: [&Tensor; 2], each: impl Fn(f32, f32, f32) -> f32, whole: impl FnOnce(&Tensor) -> candle_core::Result<Tensor>) -> Result<()> {
+    operands.iter().try_for_each(|x| Error::check_dimensions("the addend", y.dims(), x.dims()))?;
+    if is_plain_f32(y) && operands.iter().all(|x| is_plain_f32(x) && !share_storage(y, x)) {
+        y.inplace_op3(operands[0], operands[1], &Update(each))?;
     } else {
-        *y = ((&*y * keep)? + (x * scale)?)?;
+        *y = whole(y)?;
     }
     Ok(())
 }
@@ -92,30 +111,21 @@ fn share_storage(a: &Tensor, b: &Tensor) -> bool {
     address(a) == address(b)
 }
 
-struct ScaleAndAdd {
-    keep: f32,
-    scale: f32,
-}
+struct Update<F>(F);
 
-impl InplaceOp2 for ScaleAndAdd {
+impl<F: Fn(f32, f32, f32) -> f32> InplaceOp3 for Update<F> {
     fn name(&self) -> &'static str {
-        "scale-and-add"
+        "update"
     }
 
-    fn cpu_fwd(
-        &self,
-        y: &mut CpuStorage,
-        y_at: &Layout,
-        x: &CpuStorage,
-        x_at: &Layout,
-    ) -> candle_core::Result<()> {
-        let (CpuStorage::F32(y), CpuStorage::F32(x)) = (y, x) else {
-            candle_core::bail!("scale-and-add needs f32")
+    fn cpu_fwd(&self, y: &mut CpuStorage, y_at: &Layout, a: &CpuStorage, a_at: &Layout, b: &CpuStorage, b_at: &Layout) -> candle_core::Result<()> {
+        let (CpuStorage::F32(y), CpuStorage::F32(a), CpuStorage::F32(b)) = (y, a, b) else {
+            candle_core::bail!("an update in place needs f32")
         };
         let y = &mut y[y_at.start_offset()..][..y_at.shape().elem_count()];
-        for (y, x) in y.iter_mut().zip(&x[x_at.start_offset()..]) {
-            let sum = self.keep * *y + self.scale * x;
-            *y = if sum.abs() < f32::MIN_POSITIVE { 0.0 } else { sum };
+        for ((y, &a), &b) in y.iter_mut().zip(&a[a_at.start_offset()..]).zip(&b[b_at.start_offset()..]) {
+            let value = self.0(*y, a, b);
+            *y = if value.abs() < f32::MIN_POSITIVE { 0.0 } else { value };
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::tape::{Goal, Seed, Tape};
 use crate::kernels::Kernels;
-use crate::{Error, Result, Shape};
+use crate::{Error, Ids, Operation, Result, Shape, Table};
 
 /// Maps a sample's logits, and a vector beside them, to another such vector.
 type RowMap<'a> = dyn Fn(&[f64], &[f64]) -> Vec<f64> + 'a;
@@ -42,6 +42,10 @@ pub trait Group {
     /// The samples' gradients themselves are never stored.
     fn gradient_norms(&mut self, cotangents: &[f64]) -> Result<Vec<f64>>;
 
+    /// In a graph on tokens, each sample's squared norm of the pullback to one of its sequences: in the tokens'
+    /// one-hot vectors, and in their rows of the embedding.
+    fn token_gradient_norms(&mut self, cotangents: &[f64], sequence: usize) -> Result<Vec<[f64; 2]>>;
+
     /// Adds Σₙ (∂fₙ/∂θ)ᵀ·cₙ to the pass's sum.
     fn accumulate_pullback(&mut self, cotangents: &[f64]) -> Result<()>;
 
@@ -74,12 +78,12 @@ impl<K: Kernels> Group for Tape<'_, K> {
     }
 
     fn tangent(&mut self) -> Result<Vec<f64>> {
-        self.push_forward(None, Some(self.direction.ok_or(Error::NoDirection)?))
+        self.tangent_along_direction(false)
     }
 
     fn input_tangent(&mut self, tangents: &[f64]) -> Result<Vec<f64>> {
-        let tangent = self.upload(tangents, self.graph.input_shape())?;
-        self.push_forward(Some(tangent), None)
+        let tangent = self.upload(tangents, self.input_shape(None)?)?;
+        self.push_forward(Some(tangent), None, false)
     }
 
     fn input_pullback(&mut self, cotangents: &[f64]) -> Result<Vec<f64>> {
@@ -91,7 +95,7 @@ impl<K: Kernels> Group for Tape<'_, K> {
 
     fn gram_product(&mut self, cotangents: &[f64]) -> Result<Vec<f64>> {
         let (pulled, scales) = self.pull_to_input(cotangents, None)?;
-        Ok(scale_rows(self.push_forward(Some(pulled), None)?, &scales, 1))
+        Ok(scale_rows(self.push_forward(Some(pulled), None, false)?, &scales, 1))
     }
 
     fn input_gram(&mut self, cotangents: &[Vec<f64>], layer: Option<usize>) -> Result<Vec<f64>> {
@@ -111,7 +115,9 @@ impl<K: Kernels> Group for Tape<'_, K> {
     fn layer_input_norms(&mut self, layer: usize) -> Result<Vec<f64>> {
         let shape = self.input_shape(Some(layer))?;
         match self.layer_input(layer) {
-            Some(input) => self.kernels().gram(std::slice::from_ref(input), shape, self.samples.len()),
+            Some(input) => {
+                self.kernels().gram(std::slice::from_ref(self.value(input)), shape, self.samples.len())
+            }
             None => Ok(vec![0.0; self.samples.len()]),
         }
     }
@@ -119,8 +125,43 @@ impl<K: Kernels> Group for Tape<'_, K> {
     fn gradient_norms(&mut self, cotangents: &[f64]) -> Result<Vec<f64>> {
         let (seed, scales) = self.seed_rows(cotangents)?;
         let mut norms = vec![0.0; self.samples.len() * self.graph.parameters().len()];
-        self.pull_back(Seed { first: seed, second: None }, Goal::Norms(&mut norms))?;
+        let (graph, mut tables) = (self.graph, vec![Vec::new(); self.graph.layers().len()]);
+        self.pull_back(Seed { first: seed, second: None }, Goal::Norms(&mut norms, &mut tables))?;
+        for (layer, uses) in graph.layers().iter().zip(tables).filter(|(_, uses)| !uses.is_empty()) {
+            let column =
+                graph.parameters().partition_point(|parameter| parameter.range.start < layer.weight.start);
+            for (row, uses) in norms.chunks_mut(graph.parameters().len()).zip(uses) {
+                row[column] += uses.square(layer.geometry);
+            }
+        }
         Ok(scale_rows(norms, &scales, 2))
+    }
+
+    fn token_gradient_norms(&mut self, cotangents: &[f64], sequence: usize) -> Result<Vec<[f64; 2]>> {
+        let mut lookups = self.graph.stages().iter().enumerate().filter_map(|(index, stage)| {
+            match stage.terms.first()?.operation {
+                Operation::Lookup { table: Table::Layer(layer), ids } if ids == Ids::Channel(sequence) => {
+                    Some((index, layer))
+                }
+                _ => None,
+            }
+        });
+        let (Some((stage, layer)), None) = (lookups.next(), lookups.next()) else {
+            return Err(Error::NotOnTokens("does not embed that sequence exactly once"));
+        };
+        let (geometry, rows) = (self.graph.layers()[layer].geometry, self.samples.len());
+        let (embedded, scales) = self.pull_to(Goal::Stage(stage), cotangents, geometry.input)?;
+        let one_hot = self.pull_through_table(layer, &embedded)?;
+        let mut squares = |buffer, shape| {
+            let found = self.kernels().gram(std::slice::from_ref(&buffer), shape, rows)?;
+            self.recycle(buffer);
+            Ok::<_, Error>(scale_rows(found, &scales, 2))
+        };
+        Ok(squares(one_hot, geometry.output)?
+            .into_iter()
+            .zip(squares(embedded, geometry.input)?)
+            .map(Into::into)
+            .collect())
     }
 
     fn accumulate_pullback(&mut self, cotangents: &[f64]) -> Result<()> {
@@ -128,7 +169,7 @@ impl<K: Kernels> Group for Tape<'_, K> {
     }
 
     fn accumulate_second_order(&mut self, cotangents: &[f64], curvature: &RowMap<'_>) -> Result<()> {
-        let tangents = self.tangent()?;
+        let tangents = self.tangent_along_direction(true)?;
         let classes = self.graph.output_count();
         let rows = self.outputs.chunks(classes).zip(tangents.chunks(classes));
         let second: Vec<f64> = rows.flat_map(|(logits, tangent)| curvature(logits, tangent)).collect();
@@ -137,6 +178,10 @@ impl<K: Kernels> Group for Tape<'_, K> {
 }
 
 impl<K: Kernels> Tape<'_, K> {
+    fn tangent_along_direction(&mut self, keep: bool) -> Result<Vec<f64>> {
+        self.push_forward(None, Some(self.direction.ok_or(Error::NoDirection)?), keep)
+    }
+
     fn accumulate(&mut self, first: &[f64], second: Option<&[f64]>) -> Result<()> {
         let largest = largest(first).max(second.map_or(0.0, largest));
         let scale = *self.sum_scale.get_or_insert(scale_for(largest));
@@ -147,13 +192,15 @@ impl<K: Kernels> Tape<'_, K> {
     }
 
     fn pull_to_input(&mut self, cotangents: &[f64], layer: Option<usize>) -> Result<(K::Buffer, Vec<f64>)> {
+        self.pull_to(layer.map_or(Goal::Stage(0), Goal::LayerInput), cotangents, self.input_shape(layer)?)
+    }
+
+    /// The goal's cotangent, of this shape, and the factor that each of its rows lacks.
+    fn pull_to(&mut self, goal: Goal<'_>, cotangents: &[f64], shape: Shape) -> Result<(K::Buffer, Vec<f64>)> {
         let (seed, scales) = self.seed_rows(cotangents)?;
-        let pulled = match self.pull_back(Seed { first: seed, second: None }, Goal::Input(layer))? {
+        let pulled = match self.pull_back(Seed { first: seed, second: None }, goal)? {
             Some(pulled) => pulled,
-            None => {
-                let shape = self.input_shape(layer)?;
-                self.upload(&vec![0.0; self.samples.len() * shape.size()], shape)?
-            }
+            None => self.upload(&vec![0.0; self.samples.len() * shape.size()], shape)?,
         };
         Ok((pulled, scales))
     }
@@ -167,9 +214,15 @@ impl<K: Kernels> Tape<'_, K> {
     }
 
     fn input_shape(&self, layer: Option<usize>) -> Result<Shape> {
-        let Some(index) = layer else { return Ok(self.graph.input_shape()) };
+        let Some(index) = layer else {
+            return if self.graph.takes_tokens() {
+                Err(Error::IntegerInputs)
+            } else {
+                Ok(self.graph.input_shape())
+            };
+        };
         let layer = self.graph.layers().get(index).ok_or_else(|| Error::UnknownLayer(index.to_string()))?;
-        Ok(layer.geometry.input)
+        Ok(self.layer_input(index).map_or(layer.geometry.input, |stage| self.graph.stages()[stage].shape))
     }
 }
 

@@ -1,14 +1,18 @@
 //! Streaming samples through a graph, a group at a time.
 
 mod group;
+mod plan;
 mod program;
 mod schedule;
 mod step;
+mod table_norms;
 mod tape;
+mod workspace;
 
 pub use group::Group;
+pub(crate) use plan::Plan;
 pub(crate) use program::{Program, Runner, Visitor};
-pub(crate) use tape::Workspace;
+pub(crate) use workspace::Workspace;
 
 use crate::Tensor;
 

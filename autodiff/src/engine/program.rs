@@ -1,13 +1,13 @@
 //! A graph planned for one kernel set, and the loop over its groups.
 
-use std::ops::Range;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::tape::{Tape, Workspace, defaults};
-use super::{Group, Pass, schedule};
+use super::tape::{Site, Tape};
+use super::workspace::{Workspace, defaults};
+use super::{Group, Pass, Plan, schedule};
 use crate::kernels::Kernels;
-use crate::layer::{self, Rule};
-use crate::{Geometry, Graph, Operation, Result, Tensor, Window};
+use crate::{Graph, Result, Shape, Tensor, tensors};
 
 /// Takes a group and its place in the pass, and says whether to go on.
 pub(crate) type Visitor<'a> = dyn Fn(usize, &mut dyn Group) -> bool + Sync + 'a;
@@ -26,17 +26,13 @@ pub(crate) trait Runner: Send + Sync {
 
 pub(crate) struct Program<K: Kernels> {
     pub kernels: K,
-    pub graph: Arc<Graph>,
-    /// By stage and term.
-    pub(super) rules: Vec<Vec<Box<dyn Rule<K>>>>,
-    /// By stage: whether any parameter reaches it. Parameter gradients stop at the others.
-    pub(super) has_parameters: Vec<bool>,
-    /// By layer, as are the next two.
-    pub plans: Vec<K::Affine>,
+    /// For the graph as it was built. The layout of weights is the same at every length.
+    pub plan: Arc<Plan<K>>,
+    /// For shorter sequences, by their length.
+    shorter: Mutex<HashMap<usize, Arc<Plan<K>>>>,
+    /// By layer.
     pub weights: Vec<K::Weights>,
-    pub(super) parameters_of: Vec<Range<usize>>,
-    /// Copies a seed through the output's ReLU, if it has one.
-    pub(super) output_identity: K::Pool,
+    pub(super) constants: Vec<K::Weights>,
     /// Memory left by finished passes, for the next ones. Passes that run at once each take their own.
     idle: Mutex<Vec<PassMemory<K>>>,
 }
@@ -48,61 +44,54 @@ struct PassMemory<K: Kernels> {
 }
 
 impl<K: Kernels> Program<K> {
-    pub fn boxed(kernels: K, graph: &Arc<Graph>) -> Result<Box<dyn Runner>> {
-        Ok(Box::new(Self::new(kernels, graph)?))
+    /// `model` has the number type and the device of the kernels.
+    pub fn new(kernels: K, graph: &Arc<Graph>, model: &Tensor) -> Result<Self> {
+        let plan = Plan::new(&kernels, graph.clone())?;
+        let mut constants = defaults(plan.constants.len());
+        for ((plan, to), constant) in
+            plan.constants.chunks(1).zip(constants.chunks_mut(1)).zip(graph.constants())
+        {
+            kernels.pack(plan, &tensors::from_host(&constant.values, model)?, to, 1)?;
+        }
+        let weights = defaults(plan.layers.len());
+        Ok(Self {
+            kernels,
+            plan: plan.into(),
+            shorter: Mutex::default(),
+            weights,
+            constants,
+            idle: Mutex::default(),
+        })
     }
 
-    pub fn new(kernels: K, graph: &Arc<Graph>) -> Result<Self> {
-        let mut rules = Vec::new();
-        let mut has_parameters: Vec<bool> = Vec::new();
-        for stage in graph.stages() {
-            rules.push(
-                stage
-                    .terms
-                    .iter()
-                    .map(|term| layer::rule(&kernels, term.operation))
-                    .collect::<Result<_>>()?,
-            );
-            let mut terms = stage.terms.iter();
-            has_parameters
-                .push(terms.any(|t| matches!(t.operation, Operation::Affine(_)) || has_parameters[t.input]));
+    fn plan_for(&self, inputs: &Tensor) -> Result<Arc<Plan<K>>> {
+        let (graph, length) = (&self.plan.graph, Shape::of_batch(inputs.dims())?.width);
+        if length == graph.input_shape().width {
+            return Ok(self.plan.clone());
         }
-        let parameter_at =
-            |offset| graph.parameters().partition_point(|parameter| parameter.range.start < offset);
-        let layers = graph.layers().iter();
-        let output = graph.stages()[rules.len() - 1].shape;
-        Ok(Self {
-            rules,
-            has_parameters,
-            plans: layers.clone().map(|layer| kernels.plan_affine(layer)).collect::<Result<_>>()?,
-            weights: defaults(layers.len()),
-            parameters_of: layers
-                .map(|layer| parameter_at(layer.weight.start)..parameter_at(layer.bias.end))
-                .collect(),
-            output_identity: kernels.plan_pool(Geometry {
-                input: output,
-                output,
-                window: Window::tiling(1),
-            })?,
-            idle: Mutex::default(),
-            graph: graph.clone(),
-            kernels,
+        Ok(match self.shorter.lock().unwrap_or_else(PoisonError::into_inner).entry(length) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new
+                .insert(Plan::new(&self.kernels, graph.at_length(length).into_owned().into())?.into())
+                .clone(),
         })
     }
 
     fn take_memory(&self, workers: usize) -> PassMemory<K> {
-        let layers = self.plans.len();
+        let layers = self.plan.layers.len();
         let fresh =
             || PassMemory { workspaces: Vec::new(), direction: defaults(layers), sum: defaults(layers) };
         let mut memory = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_else(fresh);
-        memory.workspaces.resize_with(workers.max(memory.workspaces.len()), || Workspace::new(&self.graph));
+        memory
+            .workspaces
+            .resize_with(workers.max(memory.workspaces.len()), || Workspace::new(&self.plan.graph));
         memory
     }
 }
 
 impl<K: Kernels> Runner for Program<K> {
     fn load(&mut self, parameters: &Tensor, threads: usize) -> Result<()> {
-        self.kernels.pack(&self.plans, parameters, &mut self.weights, threads)
+        self.kernels.pack(&self.plan.layers, parameters, &mut self.weights, threads)
     }
 
     fn run(
@@ -112,18 +101,23 @@ impl<K: Kernels> Runner for Program<K> {
         threads: usize,
         visit: &Visitor<'_>,
     ) -> Result<Option<Tensor>> {
-        let size = self.kernels.group_size();
+        let plan = self.plan_for(pass.inputs)?;
+        let size = self.kernels.group_size(&plan.graph);
         let groups = samples.len().div_ceil(size);
         let workers = if K::THREADS_ITSELF { 1 } else { threads.min(groups) };
         let mut memory = self.take_memory(workers);
         if let Some(direction) = pass.direction {
-            self.kernels.pack(&self.plans, direction, &mut memory.direction, threads)?;
+            self.kernels.pack(&self.plan.layers, direction, &mut memory.direction, threads)?;
         }
         let direction = pass.direction.map(|_| &memory.direction[..]);
         let total = Mutex::new((&mut memory.sum, false));
         let finished = schedule::run(&mut memory.workspaces[..workers], groups, |space, turn| {
             let samples = &samples[turn.index() * size..samples.len().min((turn.index() + 1) * size)];
-            let mut tape = Tape::record(self, space, (pass.inputs, samples), direction, pass.masks)?;
+            let site = Site { program: self, plan: &plan };
+            self.kernels.load(pass.inputs, samples, plan.graph.input_shape(), &mut space.values[0])?;
+            site.evaluate(space, pass.masks)?;
+            let mut tape = Tape::new(site, space, samples, direction);
+            tape.outputs = tape.read_value(tape.last())?;
             if !visit(turn.index(), &mut tape) {
                 return Ok(false);
             }
@@ -143,7 +137,7 @@ impl<K: Kernels> Runner for Program<K> {
             return Ok(None);
         }
         let (sum, used) = total.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let sum = used.then(|| self.kernels.drain_flat(&self.plans, sum, threads)).transpose()?;
+        let sum = used.then(|| self.kernels.drain_flat(&self.plan.layers, sum, threads)).transpose()?;
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(memory);
         Ok(sum)
     }

@@ -54,7 +54,7 @@ pub(super) fn run<W: Send>(
     count: usize,
     job: impl Fn(&mut W, &Turn<'_>) -> Result<bool> + Sync,
 ) -> Result<bool> {
-    let done = super::tape::defaults(count);
+    let done = super::workspace::defaults(count);
     let board = Board { next: 0.into(), done, settled: 0.into(), stopped: false.into() };
     let failure = Mutex::new(Ok(()));
     let work = |worker: &mut W| {

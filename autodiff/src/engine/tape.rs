@@ -1,56 +1,11 @@
 //! The three walks over a graph: values, tangents and pullbacks. Each is written once, for all kernels.
 
-use super::{Masks, Program};
-use crate::kernels::{Gate, Kernels, Sink};
-use crate::layer::Context;
-use crate::{Error, Graph, Operation, Result, Shape, Tensor};
-
-/// One thread's buffers. They grow to size on first use and serve every later group.
-pub(crate) struct Workspace<K: Kernels> {
-    pub(super) values: Vec<K::Buffer>,
-    tangents: Slots<K::Buffer>,
-    cotangents: Slots<K::Buffer>,
-    /// The tangents of the cotangents, in a Hessian product.
-    seconds: Slots<K::Buffer>,
-    pub(super) spare: Vec<K::Buffer>,
-    scratch: K::Scratch,
-    /// The current group's share of the pass's sum, by layer.
-    pub sum: Vec<K::Gradient>,
-}
-
-impl<K: Kernels> Workspace<K> {
-    pub fn new(graph: &Graph) -> Self {
-        let stages = graph.stages().len();
-        Self {
-            values: defaults(stages),
-            tangents: Slots(defaults(stages)),
-            cotangents: Slots(defaults(stages)),
-            seconds: Slots(defaults(stages)),
-            spare: Vec::new(),
-            scratch: K::Scratch::default(),
-            sum: defaults(graph.layers().len()),
-        }
-    }
-}
-
-pub(super) fn defaults<T: Default>(count: usize) -> Vec<T> {
-    std::iter::repeat_with(T::default).take(count).collect()
-}
-
-/// A derivative for each stage. An empty slot is zero.
-struct Slots<B>(Vec<Option<B>>);
-
-impl<B: Default> Slots<B> {
-    /// Where to add to a stage's derivative. The ReLU's mask is linear and idempotent, so each addend applies it.
-    fn sink<'a>(&'a mut self, stage: usize, spare: &mut Vec<B>, gate: Gate<&'a B>) -> Sink<'a, B> {
-        let add = self.0[stage].is_some();
-        Sink { to: self.0[stage].get_or_insert_with(|| spare.pop().unwrap_or_default()), add, gate }
-    }
-
-    fn clear(&mut self, spare: &mut Vec<B>) {
-        spare.extend(self.0.iter_mut().filter_map(Option::take));
-    }
-}
+use super::table_norms::TableUses;
+use super::workspace::Workspace;
+use super::{Masks, Plan, Program};
+use crate::kernels::{Flow, Gate, Kernels, Sink};
+use crate::layer::{Context, Edge};
+use crate::{Error, Graph, Ids, Operation, Result, Shape, Wiring};
 
 /// The cotangent of the outputs and, for a Hessian product, its tangent.
 pub(super) struct Seed<B> {
@@ -60,18 +15,65 @@ pub(super) struct Seed<B> {
 
 /// What a pullback computes. It skips everything else.
 pub(super) enum Goal<'a> {
-    /// The cotangent of the network's input, or of one layer's.
-    Input(Option<usize>),
+    /// The cotangent of one stage.
+    Stage(usize),
+    /// The cotangent of one layer's input, through that layer alone.
+    LayerInput(usize),
     /// The parameters' gradient, summed over the samples.
     Sum,
-    /// Each sample's squared gradient norm in each parameter.
-    Norms(&'a mut [f64]),
+    /// Each sample's squared gradient norm in each parameter, and by layer and sample what tables add to it.
+    Norms(&'a mut [f64], &'a mut [Vec<TableUses>]),
+}
+
+/// What the rules read.
+pub(super) struct Site<'a, K: Kernels> {
+    pub program: &'a Program<K>,
+    pub plan: &'a Plan<K>,
+}
+
+impl<K: Kernels> Site<'_, K> {
+    fn context<'a>(
+        &'a self,
+        edge: &Edge<K>,
+        values: &'a [K::Buffer],
+        scratch: &'a mut K::Scratch,
+    ) -> Context<'a, K> {
+        let (Program { kernels, weights, constants, .. }, plan) = (self.program, self.plan);
+        Context {
+            kernels,
+            plan,
+            weights,
+            constants,
+            values,
+            partner: &values[edge.partner.unwrap_or(0)],
+            scratch,
+        }
+    }
+
+    /// Computes every stage's value from the first.
+    pub fn evaluate(&self, space: &mut Workspace<K>, masks: Masks) -> Result<()> {
+        for (index, stage) in self.plan.graph.stages().iter().enumerate() {
+            let (earlier, later) = space.values.split_at_mut(index);
+            for (position, edge) in self.plan.edges[index].iter().filter(|edge| !edge.is_mirror).enumerate() {
+                let gate =
+                    if stage.relu && position + 1 == stage.terms.len() { Gate::Relu } else { Gate::Open };
+                let sink = Sink { to: &mut later[0], add: position > 0, gate };
+                edge.rule.value(
+                    self.context(edge, earlier, &mut space.scratch),
+                    &earlier[edge.input],
+                    masks,
+                    sink,
+                )?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The forward pass of one group.
 pub(super) struct Tape<'a, K: Kernels> {
-    program: &'a Program<K>,
-    pub space: &'a mut Workspace<K>,
+    site: Site<'a, K>,
+    space: &'a mut Workspace<K>,
     pub graph: &'a Graph,
     pub samples: &'a [usize],
     pub direction: Option<&'a [K::Weights]>,
@@ -81,92 +83,83 @@ pub(super) struct Tape<'a, K: Kernels> {
 }
 
 impl<'a, K: Kernels> Tape<'a, K> {
-    pub fn record(
-        program: &'a Program<K>,
-        space: &'a mut Workspace<K>,
-        (inputs, samples): (&Tensor, &'a [usize]),
-        direction: Option<&'a [K::Weights]>,
-        masks: Masks,
-    ) -> Result<Self> {
-        program.kernels.load(inputs, samples, program.graph.input_shape(), &mut space.values[0])?;
-        let mut tape = Self::forward(program, space, samples, direction, masks)?;
-        tape.outputs =
-            program.kernels.read(&tape.space.values[tape.last()], tape.output_shape(), samples.len())?;
-        Ok(tape)
-    }
-
-    /// Runs the input that the workspace holds, and leaves `outputs` unread.
-    pub fn forward(
-        program: &'a Program<K>,
+    /// The tape of a workspace whose values are all there. Its `outputs` are still to be read.
+    pub fn new(
+        site: Site<'a, K>,
         space: &'a mut Workspace<K>,
         samples: &'a [usize],
         direction: Option<&'a [K::Weights]>,
-        masks: Masks,
-    ) -> Result<Self> {
-        let graph = &*program.graph;
-        let Workspace { values, scratch, .. } = space;
-        for (index, stage) in graph.stages().iter().enumerate() {
-            let (earlier, later) = values.split_at_mut(index);
-            for (position, (term, rule)) in stage.terms.iter().zip(&program.rules[index]).enumerate() {
-                let gate =
-                    if stage.relu && position + 1 == stage.terms.len() { Gate::Relu } else { Gate::Open };
-                let sink = Sink { to: &mut later[0], add: position > 0, gate };
-                rule.value(program.context(&program.weights, scratch), &earlier[term.input], masks, sink)?;
-            }
+    ) -> Self {
+        Self {
+            graph: &site.plan.graph,
+            site,
+            space,
+            samples,
+            direction,
+            outputs: Vec::new(),
+            sum_scale: None,
         }
-        Ok(Self { program, space, graph, samples, direction, outputs: Vec::new(), sum_scale: None })
     }
 
-    /// The outputs' tangent, given the input's and the parameters'. Every stage's tangent is kept.
+    pub fn read_value(&self, stage: usize) -> Result<Vec<f64>> {
+        self.kernels().read(self.value(stage), self.graph.stages()[stage].shape, self.samples.len())
+    }
+
+    /// The outputs' tangent, given the input's and the parameters'. With `keep`, every stage's tangent stays.
     pub fn push_forward(
         &mut self,
         input: Option<K::Buffer>,
         direction: Option<&[K::Weights]>,
+        keep: bool,
     ) -> Result<Vec<f64>> {
-        let (program, last, shape) = (self.program, self.last(), self.output_shape());
-        let Workspace { values, tangents, spare, scratch, .. } = &mut *self.space;
-        tangents.clear(spare);
+        let (site, last, shape) = (&self.site, self.last(), self.output_shape());
+        self.space.clear_tangents(keep);
+        let Workspace { values, tangents, spare, kept, scratch, .. } = &mut *self.space;
         tangents.0[0] = input;
-        for (index, stage) in self.graph.stages().iter().enumerate() {
-            let gate = mask(self.graph, values, index);
-            for (term, rule) in stage.terms.iter().zip(&program.rules[index]) {
-                let x = &values[term.input];
-                if let Some(tangent) = tangents.0[term.input].take() {
-                    let context = program.context(&program.weights, scratch);
-                    rule.tangent(context, x, &tangent, tangents.sink(index, spare, gate))?;
-                    tangents.0[term.input] = Some(tangent);
+        for (index, edges) in site.plan.edges.iter().enumerate() {
+            let (gate, buffers) =
+                (mask(self.graph, values, index), if keep { &mut kept[index] } else { &mut *spare });
+            for edge in edges {
+                if let Some(tangent) = tangents.0[edge.input].take_if(|_| edge.is_differentiable()) {
+                    edge.rule.tangent(
+                        site.context(edge, values, scratch),
+                        &tangent,
+                        tangents.sink(index, buffers, gate),
+                    )?;
+                    tangents.0[edge.input] = Some(tangent);
                 }
                 // A layer is linear in its weights, so their tangent acts as the layer itself does.
-                if let (Operation::Affine(_), Some(direction)) = (term.operation, direction) {
-                    rule.value(
-                        program.context(direction, scratch),
-                        x,
+                if let (Some(_), Some(weights)) = (edge.operation.layer(), direction) {
+                    let context = Context { weights, ..site.context(edge, values, scratch) };
+                    edge.rule.value(
+                        context,
+                        &values[edge.input],
                         Masks::Fast,
-                        tangents.sink(index, spare, gate),
+                        tangents.sink(index, buffers, gate),
                     )?;
                 }
             }
+            let done = edges.iter().filter(|edge| !keep && site.plan.last_reader[edge.input] == index);
+            spare.extend(done.filter_map(|edge| tangents.0[edge.input].take()));
         }
         match &tangents.0[last] {
-            Some(tangent) => program.kernels.read(tangent, shape, self.samples.len()),
+            Some(tangent) => site.program.kernels.read(tangent, shape, self.samples.len()),
             None => Ok(vec![0.0; self.outputs.len()]),
         }
     }
 
-    /// Walks back from the outputs. With a second seed, it carries the last `push_forward`'s tangents along.
+    /// Walks back from the outputs. With a second seed, it carries the kept tangents along.
     pub fn pull_back(&mut self, seed: Seed<K::Buffer>, mut goal: Goal<'_>) -> Result<Option<K::Buffer>> {
-        let (program, graph, last) = (self.program, self.graph, self.last());
-        let (kernels, rows) = (&program.kernels, self.samples.len());
-        let direction = self.direction.filter(|_| seed.second.is_some());
-        let Workspace { values, tangents, cotangents, seconds, spare, scratch, sum } = &mut *self.space;
+        let (site, graph, last, rows) = (&self.site, self.graph, self.last(), self.samples.len());
+        let Workspace { values, tangents, cotangents, seconds, spare, scratch, sum, .. } = &mut *self.space;
         for (slots, seed) in [(&mut *cotangents, Some(seed.first)), (&mut *seconds, seed.second)] {
             slots.clear(spare);
             if let Some(seed) = seed {
                 let sink = slots.sink(last, spare, mask(graph, values, last));
-                kernels.pool(
-                    &program.output_identity,
+                site.program.kernels.pool(
+                    &site.plan.output_identity,
                     None,
-                    crate::kernels::Flow::Back,
+                    Flow::Back,
                     &seed,
                     sink,
                     scratch,
@@ -174,64 +167,118 @@ impl<'a, K: Kernels> Tape<'a, K> {
                 spare.push(seed);
             }
         }
-        for (index, stage) in graph.stages().iter().enumerate().skip(1).rev() {
+        for (index, edges) in site.plan.edges.iter().enumerate().rev() {
             let Some(first) = cotangents.0[index].take() else { continue };
+            if matches!(goal, Goal::Stage(wanted) if wanted == index) {
+                return Ok(Some(first));
+            }
             let second = seconds.0[index].take();
-            for (term, rule) in stage.terms.iter().zip(&program.rules[index]) {
-                let (x, gate) = (&values[term.input], mask(graph, values, term.input));
-                let mut pull = |weights, cotangent, sink| {
-                    rule.pullback(program.context(weights, scratch), x, cotangent, sink)
-                };
-                let layer = if let Operation::Affine(layer) = term.operation { Some(layer) } else { None };
-                if matches!(goal, Goal::Input(Some(wanted)) if Some(wanted) == layer) {
+            for edge in edges {
+                let (Edge { input, rule, .. }, layer) = (edge, edge.operation.layer());
+                let (x, gate) = (&values[*input], mask(graph, values, *input));
+                let tangent = tangents.0[*input].as_ref().filter(|_| edge.is_differentiable());
+                if edge.is_differentiable()
+                    && matches!(goal, Goal::LayerInput(wanted) if Some(wanted) == layer)
+                {
                     let mut pulled = spare.pop().unwrap_or_default();
-                    pull(&program.weights, &first, Sink { to: &mut pulled, add: false, gate: Gate::Open })?;
+                    let sink = Sink { to: &mut pulled, add: false, gate: Gate::Open };
+                    rule.pullback(site.context(edge, values, scratch), &first, sink)?;
                     spare.push(first);
                     return Ok(Some(pulled));
                 }
-                if program.has_parameters[term.input] || matches!(goal, Goal::Input(None)) {
-                    pull(&program.weights, &first, cotangents.sink(term.input, spare, gate))?;
-                    let by_direction =
-                        direction.filter(|_| layer.is_some()).map(|direction| (direction, &first));
-                    let by_second = second.as_ref().map(|second| (&program.weights[..], second));
-                    for (weights, cotangent) in by_second.into_iter().chain(by_direction) {
-                        let sink = seconds.sink(term.input, spare, gate);
-                        rule.pullback(program.context(weights, scratch), x, cotangent, sink)?;
+                if edge.is_differentiable()
+                    && (site.plan.has_parameters[*input] || matches!(goal, Goal::Stage(_)))
+                {
+                    rule.pullback(
+                        site.context(edge, values, scratch),
+                        &first,
+                        cotangents.sink(*input, spare, gate),
+                    )?;
+                    // The product rule: the cotangent, the weights, the partner and the input all move.
+                    if let Some(second) = &second {
+                        rule.pullback(
+                            site.context(edge, values, scratch),
+                            second,
+                            seconds.sink(*input, spare, gate),
+                        )?;
+                        if let (Some(_), Some(weights)) = (layer, self.direction) {
+                            let context = Context { weights, ..site.context(edge, values, scratch) };
+                            rule.pullback(context, &first, seconds.sink(*input, spare, gate))?;
+                        }
+                        if let Some(partner) = edge.partner.and_then(|partner| tangents.0[partner].as_ref()) {
+                            let context = Context { partner, ..site.context(edge, values, scratch) };
+                            rule.pullback(context, &first, seconds.sink(*input, spare, gate))?;
+                        }
+                        if let Some(tangent) = tangent.filter(|_| edge.is_curved()) {
+                            let sink = seconds.sink(*input, spare, gate);
+                            rule.curvature(site.context(edge, values, scratch), [tangent, &first], sink)?;
+                        }
                     }
                 }
                 let Some(layer) = layer else { continue };
-                let plan = &program.plans[layer];
-                match (&mut goal, &second) {
-                    (Goal::Input(_), _) => {}
-                    (Goal::Sum, None) => {
-                        kernels.add_gradient(plan, x, &first, true, &mut sum[layer], scratch)?
-                    }
-                    (Goal::Sum, Some(second)) => {
-                        kernels.add_gradient(plan, x, second, true, &mut sum[layer], scratch)?;
-                        if let Some(tangent) = &tangents.0[term.input] {
-                            kernels.add_gradient(plan, tangent, &first, false, &mut sum[layer], scratch)?;
+                match &mut goal {
+                    Goal::Stage(_) | Goal::LayerInput(_) => {}
+                    Goal::Sum => {
+                        let c = second.as_ref().unwrap_or(&first);
+                        rule.add_gradient(
+                            site.context(edge, values, scratch),
+                            [x, c],
+                            true,
+                            &mut sum[layer],
+                        )?;
+                        if let Some(tangent) = tangent.filter(|_| second.is_some()) {
+                            rule.add_gradient(
+                                site.context(edge, values, scratch),
+                                [tangent, &first],
+                                false,
+                                &mut sum[layer],
+                            )?;
                         }
                     }
-                    (Goal::Norms(norms), _) => {
-                        let found = kernels.gradient_norms(plan, x, &first, rows, scratch)?;
-                        let columns = program.parameters_of[layer].clone();
+                    Goal::Norms(norms, tables) => {
+                        let found =
+                            rule.gradient_norms(site.context(edge, values, scratch), [x, &first], rows)?;
+                        let columns = site.plan.parameters_of[layer].clone();
                         for (row, found) in norms.chunks_mut(graph.parameters().len()).zip(found) {
-                            row[columns.clone()].copy_from_slice(&found[..columns.len()]);
+                            row[columns.clone()]
+                                .iter_mut()
+                                .zip(found)
+                                .for_each(|(norm, found)| *norm += found);
+                        }
+                        if graph.layers()[layer].wiring == Wiring::Table {
+                            tables[layer].resize(rows, TableUses::default());
+                            site.record_table_use(edge, layer, [x, &first], &mut tables[layer])?;
                         }
                     }
                 }
             }
             spare.extend(second.into_iter().chain([first]));
         }
-        Ok(if matches!(goal, Goal::Input(None)) { cotangents.0[0].take() } else { None })
+        Ok(None)
     }
 
-    /// The activation that a layer reads, unless the output does not use that layer.
-    pub fn layer_input(&self, layer: usize) -> Option<&K::Buffer> {
-        let mut terms = self.graph.stages().iter().flat_map(|stage| &stage.terms);
-        terms
-            .find(|term| term.operation == Operation::Affine(layer))
-            .map(|term| &self.space.values[term.input])
+    /// The stage that a layer reads, unless the output does not use that layer.
+    pub fn layer_input(&self, layer: usize) -> Option<usize> {
+        let mut edges = self.site.plan.edges.iter().flatten();
+        edges
+            .find(|edge| edge.is_differentiable() && edge.operation.layer() == Some(layer))
+            .map(|edge| edge.input)
+    }
+
+    /// Table·c: the cotangent of a lookup's one-hot tokens, from that of its rows.
+    pub fn pull_through_table(&mut self, layer: usize, c: &K::Buffer) -> Result<K::Buffer> {
+        let (Site { program, plan }, mut pulled) = (&self.site, self.space.spare.pop().unwrap_or_default());
+        let (kind, sink) =
+            (crate::kernels::Convolution::Linear, Sink { to: &mut pulled, add: false, gate: Gate::Open });
+        program.kernels.convolve(
+            &plan.layers[layer],
+            &program.weights[layer],
+            kind,
+            c,
+            sink,
+            &mut self.space.scratch,
+        )?;
+        Ok(pulled)
     }
 
     pub fn upload(&mut self, values: &[f64], shape: Shape) -> Result<K::Buffer> {
@@ -245,8 +292,12 @@ impl<'a, K: Kernels> Tape<'a, K> {
         self.space.spare.push(buffer);
     }
 
+    pub fn value(&self, stage: usize) -> &K::Buffer {
+        &self.space.values[stage]
+    }
+
     pub fn kernels(&self) -> &'a K {
-        &self.program.kernels
+        &self.site.program.kernels
     }
 
     pub fn output_shape(&self) -> Shape {
@@ -258,12 +309,36 @@ impl<'a, K: Kernels> Tape<'a, K> {
     }
 }
 
-fn mask<'a, B>(graph: &Graph, values: &'a [B], stage: usize) -> Gate<&'a B> {
-    if graph.stages()[stage].relu { Gate::Where(&values[stage]) } else { Gate::Open }
+impl<K: Kernels> Site<'_, K> {
+    fn record_table_use(
+        &self,
+        edge: &Edge<K>,
+        layer: usize,
+        [x, c]: [&K::Buffer; 2],
+        uses: &mut [TableUses],
+    ) -> Result<()> {
+        let (graph, rows) = (&self.plan.graph, uses.len());
+        let (geometry, read) =
+            (graph.layers()[layer].geometry, |buffer, shape| self.program.kernels.read(buffer, shape, rows));
+        let Operation::Lookup { ids, .. } = edge.operation else {
+            let (x, c) = (read(x, geometry.input)?, read(c, geometry.output)?);
+            let samples = x.chunks(geometry.input.size()).zip(c.chunks(geometry.output.size()));
+            uses.iter_mut().zip(samples).for_each(|(uses, (x, c))| uses.add_output(x, c));
+            return Ok(());
+        };
+        let (input, length) = (graph.input_shape(), geometry.input.pixels());
+        let tokens = if ids == Ids::Positions { Vec::new() } else { read(x, input)? };
+        for (sample, c) in read(c, geometry.input)?.chunks(geometry.input.size()).enumerate() {
+            let id = |position| match ids {
+                Ids::Positions => position,
+                Ids::Channel(channel) => tokens[sample * input.size() + channel * length + position] as usize,
+            };
+            uses[sample].add_lookup(geometry, (0..length).map(id), c);
+        }
+        Ok(())
+    }
 }
 
-impl<K: Kernels> Program<K> {
-    fn context<'a>(&'a self, weights: &'a [K::Weights], scratch: &'a mut K::Scratch) -> Context<'a, K> {
-        Context { kernels: &self.kernels, plans: &self.plans, weights, scratch }
-    }
+fn mask<'a, B>(graph: &Graph, values: &'a [B], stage: usize) -> Gate<&'a B> {
+    if graph.stages()[stage].relu { Gate::Where(&values[stage]) } else { Gate::Open }
 }

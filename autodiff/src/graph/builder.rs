@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Affine, Graph, Operation, Parameter, Stage, Term};
+use super::fusion::{fused, without_unused};
+use super::{Affine, Graph, Operation, Parameter, Stage, Term, Wiring};
 use crate::{Error, Geometry, Result, Shape, Window};
 
 /// The most values in one sample's activation, and the most taps over all of a layer's windows.
@@ -12,8 +13,8 @@ const MAX_PARAMETERS: usize = 1 << 30;
 /// An activation in a graph that is being built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Node {
-    builder: usize,
-    index: usize,
+    pub(super) builder: usize,
+    pub(super) index: usize,
 }
 
 /// The options of a convolution.
@@ -55,15 +56,21 @@ impl Conv {
 /// Builds a [`Graph`]. The [crate's example](crate) shows how.
 #[derive(Debug)]
 pub struct GraphBuilder {
-    id: usize,
-    graph: Graph,
+    pub(super) id: usize,
+    pub(super) graph: Graph,
 }
 
 impl GraphBuilder {
     /// Starts a graph on inputs of the given shape, and returns the input's node with it.
     pub fn new(input: Shape) -> Result<(Self, Node)> {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
-        let graph = Graph { stages: Vec::new(), layers: Vec::new(), parameters: Vec::new() };
+        let graph = Graph {
+            stages: Vec::new(),
+            layers: Vec::new(),
+            parameters: Vec::new(),
+            constants: Vec::new(),
+            takes_tokens: false,
+        };
         let mut builder = Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), graph };
         check_size("the input", input)?;
         let node = builder.push(input, Vec::new(), false);
@@ -82,6 +89,12 @@ impl GraphBuilder {
     pub fn conv(&mut self, name: &str, x: Node, conv: Conv) -> Result<Node> {
         let dims = vec![conv.channels, self.shape(x)?.channels, conv.window.height, conv.window.width];
         self.affine(name, x, conv, dims)
+    }
+
+    /// A dense layer on the channels of each pixel or token, with parameters `name.weight` and `name.bias`.
+    pub fn linear(&mut self, name: &str, x: Node, outputs: usize) -> Result<Node> {
+        let dims = vec![outputs, self.shape(x)?.channels];
+        self.affine(name, x, Conv::new(outputs, 1), dims)
     }
 
     /// A dense layer on the flattened input, with parameters `name.weight` and `name.bias`.
@@ -125,6 +138,17 @@ impl GraphBuilder {
         self.max_pool(x, Window::covering(self.shape(x)?))
     }
 
+    /// Gives a layer's weight and bias the names that they have in weight files.
+    ///
+    /// Parameters of one name are stacked along their first axis there, as PyTorch stacks the projections
+    /// of queries, keys and values.
+    pub fn store_as(&mut self, layer: &str, names: [&str; 2]) -> Result<()> {
+        let range = self.graph.layer(layer)?.range();
+        let own = self.graph.parameters.iter_mut().filter(|parameter| range.contains(&parameter.range.start));
+        own.zip(names).for_each(|(parameter, name)| parameter.name = name.into());
+        Ok(())
+    }
+
     /// Ends the graph at `output`, which is flattened to the logits.
     ///
     /// A layer that the output does not use keeps its parameters, and their derivatives are zero.
@@ -133,36 +157,54 @@ impl GraphBuilder {
         if self.graph.layers.is_empty() {
             return Err(refusal("the graph", "it has no layer with weights".into()));
         }
-        let mut stages = self.graph.stages;
-        stages.truncate(output.index + 1);
-        self.graph.stages = without_unused(fused(stages));
+        self.graph.stages.truncate(output.index + 1);
+        self.graph.stages = without_unused(fused(self.graph.stages));
+        self.graph.check_stacks()?;
+        if self.graph.takes_tokens && !self.graph.suits_any_length() {
+            return Err(refusal(
+                "the graph",
+                "on tokens, no layer may pool, flatten or have a window".into(),
+            ));
+        }
         Ok(self.graph)
     }
 
     fn affine(&mut self, name: &str, x: Node, conv: Conv, dims: Vec<usize>) -> Result<Node> {
+        let geometry = place(name, self.shape(x)?, conv.window, conv.channels)?;
+        let layer = self.add_layer(name, Wiring::Convolution, geometry, dims, conv.bias)?;
+        self.apply(x, Operation::Affine(layer), geometry.output)
+    }
+
+    /// Adds a layer's parameters, and returns its index.
+    pub(super) fn add_layer(
+        &mut self,
+        name: &str,
+        wiring: Wiring,
+        geometry: Geometry,
+        dims: Vec<usize>,
+        has_bias: bool,
+    ) -> Result<usize> {
         if self.graph.layer(name).is_ok() {
             return Err(refusal(name, "another layer has that name".into()));
         }
-        let geometry = place(name, self.shape(x)?, conv.window, conv.channels)?;
         let start = self.graph.parameter_count();
         let weight =
             start..dims.iter().fold(1usize, |count, &dim| count.saturating_mul(dim)).saturating_add(start);
         if weight.end > MAX_PARAMETERS {
             return Err(refusal(name, format!("the network would have over {MAX_PARAMETERS} parameters")));
         }
-        let bias = weight.end..weight.end + if conv.bias { conv.channels } else { 0 };
+        let bias = weight.end..weight.end + if has_bias { geometry.output.channels } else { 0 };
         let parameters = &mut self.graph.parameters;
         parameters.push(Parameter { name: format!("{name}.weight"), dims, range: weight.clone() });
-        if conv.bias {
+        if has_bias {
             parameters.push(Parameter {
                 name: format!("{name}.bias"),
-                dims: vec![conv.channels],
+                dims: vec![bias.len()],
                 range: bias.clone(),
             });
         }
-        let operation = Operation::Affine(self.graph.layers.len());
-        self.graph.layers.push(Affine { name: name.into(), geometry, weight, bias });
-        Ok(self.push(geometry.output, vec![Term { input: x.index, operation }], false))
+        self.graph.layers.push(Affine { name: name.into(), wiring, geometry, weight, bias });
+        Ok(self.graph.layers.len() - 1)
     }
 
     fn pool(&mut self, name: &str, x: Node, window: Window, kind: fn(Geometry) -> Operation) -> Result<Node> {
@@ -171,11 +213,17 @@ impl GraphBuilder {
         if window.padding > window.height.min(window.width) / 2 {
             return Err(refusal(name, "its padding is more than half of its window".into()));
         }
-        Ok(self.push(geometry.output, vec![Term { input: x.index, operation: kind(geometry) }], false))
+        self.apply(x, kind(geometry), geometry.output)
     }
 
     fn identity(&self, x: Node) -> Result<Term> {
-        Ok(Term { input: x.index, operation: identity(self.shape(x)?) })
+        Ok(Term { input: x.index, operation: Operation::identity(self.shape(x)?) })
+    }
+
+    /// Adds the stage that one operation makes of `x`.
+    pub(super) fn apply(&mut self, x: Node, operation: Operation, output: Shape) -> Result<Node> {
+        check_size("an activation", output)?;
+        Ok(self.push(output, vec![Term { input: x.index, operation }], false))
     }
 
     fn push(&mut self, shape: Shape, terms: Vec<Term>, relu: bool) -> Node {
@@ -184,11 +232,7 @@ impl GraphBuilder {
     }
 }
 
-fn identity(shape: Shape) -> Operation {
-    Operation::Average(Geometry { input: shape, output: shape, window: Window::tiling(1) })
-}
-
-fn refusal(layer: &str, reason: String) -> Error {
+pub(super) fn refusal(layer: &str, reason: String) -> Error {
     Error::Layer { layer: layer.into(), reason }
 }
 
@@ -199,7 +243,7 @@ fn check_size(layer: &str, shape: Shape) -> Result<()> {
     Err(refusal(layer, format!("its shape {shape} must hold from 1 to {MAX_ACTIVATION} values")))
 }
 
-fn place(layer: &str, input: Shape, window: Window, channels: usize) -> Result<Geometry> {
+pub(super) fn place(layer: &str, input: Shape, window: Window, channels: usize) -> Result<Geometry> {
     let Window { height, width, stride, padding } = window;
     let geometry = Geometry::new(input, window, channels)
         .filter(|geometry| geometry.output.pixels().saturating_mul(window.taps()) <= MAX_ACTIVATION)
@@ -209,48 +253,4 @@ fn place(layer: &str, input: Shape, window: Window, channels: usize) -> Result<G
         })?;
     check_size(layer, geometry.output)?;
     Ok(geometry)
-}
-
-/// How many terms that lead to the output read each stage. The input and the output count as read.
-fn readers(stages: &[Stage]) -> Vec<usize> {
-    let mut readers = vec![0; stages.len()];
-    readers[0] += 1;
-    readers[stages.len() - 1] += 1;
-    for (index, stage) in stages.iter().enumerate().rev() {
-        if readers[index] > 0 {
-            stage.terms.iter().for_each(|term| readers[term.input] += 1);
-        }
-    }
-    readers
-}
-
-/// Moves a plain sum into the stage that only copies it, so that it is never stored.
-fn fused(mut stages: Vec<Stage>) -> Vec<Stage> {
-    let readers = readers(&stages);
-    for index in 1..stages.len() {
-        let expand = |term: &Term| match &stages[term.input] {
-            source
-                if term.operation == identity(source.shape) && readers[term.input] == 1 && !source.relu =>
-            {
-                source.terms.clone()
-            }
-            _ => vec![*term],
-        };
-        stages[index].terms = stages[index].terms.iter().flat_map(expand).collect();
-    }
-    stages
-}
-
-fn without_unused(stages: Vec<Stage>) -> Vec<Stage> {
-    let readers = readers(&stages);
-    let mut kept = Vec::new();
-    let mut new_index = Vec::new();
-    for (mut stage, readers) in stages.into_iter().zip(readers) {
-        new_index.push(kept.len());
-        if readers > 0 {
-            stage.terms.iter_mut().for_each(|term| term.input = new_index[term.input]);
-            kept.push(stage);
-        }
-    }
-    kept
 }

@@ -2,44 +2,13 @@
 
 mod candle;
 pub(crate) mod gpu;
+mod operands;
 pub(crate) mod tuned;
 
 pub(crate) use candle::CandleKernels;
+pub(crate) use operands::{Convolution, Flow, Gate, Heads, Scaling, Shift, Side, Sink, Step, Tokens};
 
-use crate::{Affine, Geometry, Masks, Result, Shape, Tensor};
-
-/// Where a kernel's result r goes: to ← gate(r), or gate(to + r) with `add`.
-pub(crate) struct Sink<'a, B> {
-    pub to: &'a mut B,
-    pub add: bool,
-    pub gate: Gate<&'a B>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Gate<R> {
-    Open,
-    /// max(r, 0). NaN stays NaN, so that divergence shows.
-    Relu,
-    /// The ReLU's derivative: zero wherever this activation is.
-    Where(R),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Convolution {
-    /// W ⋆ x + b.
-    Affine(Masks),
-    /// W ⋆ x.
-    Linear,
-    /// The adjoint of `Linear`.
-    Transposed,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Flow {
-    Forward,
-    /// The adjoint.
-    Back,
-}
+use crate::{Affine, Geometry, Graph, Ids, Result, Shape, Smooth, Tensor};
 
 /// Host values are float64, one row to a sample, each row in C×H×W order.
 pub(crate) trait Kernels: Send + Sync + Sized + 'static {
@@ -60,7 +29,7 @@ pub(crate) trait Kernels: Send + Sync + Sized + 'static {
     const THREADS_ITSELF: bool;
 
     /// The most samples in a group.
-    fn group_size(&self) -> usize;
+    fn group_size(&self, graph: &Graph) -> usize;
 
     fn plan_affine(&self, layer: &Affine) -> Result<Self::Affine>;
 
@@ -123,6 +92,77 @@ pub(crate) trait Kernels: Send + Sync + Sized + 'static {
         rows: usize,
         scratch: &mut Self::Scratch,
     ) -> Result<Vec<[f64; 2]>>;
+
+    /// γ·x̂ + β, with γ and β in `weights`.
+    fn scale(
+        &self,
+        scaling: Scaling<'_, Self>,
+        weights: &Self::Weights,
+        x: &Self::Buffer,
+        sink: Sink<'_, Self::Buffer>,
+        scratch: &mut Self::Scratch,
+    ) -> Result<()>;
+
+    /// Adds Σ c·x̂ to γ's gradient and, if x is a value, Σ c to β's.
+    fn add_scale_gradient(
+        &self,
+        scaling: Scaling<'_, Self>,
+        x_and_c: [&Self::Buffer; 2],
+        sum: &mut Self::Gradient,
+        scratch: &mut Self::Scratch,
+    ) -> Result<()>;
+
+    /// Each sample's squared gradient norm in γ and in β.
+    fn scale_gradient_norms(
+        &self,
+        scaling: Scaling<'_, Self>,
+        x_and_c: [&Self::Buffer; 2],
+        rows: usize,
+        scratch: &mut Self::Scratch,
+    ) -> Result<Vec<[f64; 2]>>;
+
+    /// Each token's row of a table, in the shape of the layer's input. The rows are the layer's units.
+    fn look_up(
+        &self,
+        plan: &Self::Affine,
+        table: &Self::Weights,
+        ids: Ids,
+        tokens: Tokens<'_, Self::Buffer>,
+        sink: Sink<'_, Self::Buffer>,
+    ) -> Result<()>;
+
+    /// Adds each token's cotangent to the gradient of its row.
+    fn add_look_up_gradient(
+        &self,
+        plan: &Self::Affine,
+        ids: Ids,
+        tokens: Tokens<'_, Self::Buffer>,
+        c: &Self::Buffer,
+        sum: &mut Self::Gradient,
+    ) -> Result<()>;
+
+    fn shift(&self, shift: Shift, from: &Self::Buffer, sink: Sink<'_, Self::Buffer>) -> Result<()>;
+
+    /// The derivative of the form of `heads` in one side, from the other two in their order.
+    fn attend(
+        &self,
+        heads: Heads,
+        unknown: Side,
+        sides: [&Self::Buffer; 2],
+        sink: Sink<'_, Self::Buffer>,
+        scratch: &mut Self::Scratch,
+    ) -> Result<()>;
+
+    /// A smooth function or one of its derivatives, at x of the given shape.
+    fn smooth(
+        &self,
+        function: Smooth,
+        x: (&Self::Buffer, Shape),
+        step: Step<&Self::Buffer>,
+        tokens: Tokens<'_, Self::Buffer>,
+        sink: Sink<'_, Self::Buffer>,
+        scratch: &mut Self::Scratch,
+    ) -> Result<()>;
 
     /// Each sample's matrix of inner products among `buffers`.
     fn gram(&self, buffers: &[Self::Buffer], shape: Shape, rows: usize) -> Result<Vec<f64>>;

@@ -16,7 +16,7 @@ impl Affine {
         x: &K::Buffer,
         to: Sink<'_, K::Buffer>,
     ) -> Result<()> {
-        on.kernels.convolve(&on.plans[self.layer], &on.weights[self.layer], kind, x, to, on.scratch)
+        on.kernels.convolve(&on.plan.layers[self.layer], &on.weights[self.layer], kind, x, to, on.scratch)
     }
 }
 
@@ -25,23 +25,30 @@ impl<K: Kernels> Rule<K> for Affine {
         self.apply(on, Convolution::Affine(masks), x, y)
     }
 
-    fn tangent(
-        &self,
-        on: Context<'_, K>,
-        _: &K::Buffer,
-        t: &K::Buffer,
-        to: Sink<'_, K::Buffer>,
-    ) -> Result<()> {
+    fn tangent(&self, on: Context<'_, K>, t: &K::Buffer, to: Sink<'_, K::Buffer>) -> Result<()> {
         self.apply(on, Convolution::Linear, t, to)
     }
 
-    fn pullback(
+    fn pullback(&self, on: Context<'_, K>, c: &K::Buffer, to: Sink<'_, K::Buffer>) -> Result<()> {
+        self.apply(on, Convolution::Transposed, c, to)
+    }
+
+    fn add_gradient(
         &self,
         on: Context<'_, K>,
-        _: &K::Buffer,
-        c: &K::Buffer,
-        to: Sink<'_, K::Buffer>,
+        [x, c]: [&K::Buffer; 2],
+        is_value: bool,
+        sum: &mut K::Gradient,
     ) -> Result<()> {
-        self.apply(on, Convolution::Transposed, c, to)
+        on.kernels.add_gradient(&on.plan.layers[self.layer], x, c, is_value, sum, on.scratch)
+    }
+
+    fn gradient_norms(
+        &self,
+        on: Context<'_, K>,
+        [x, c]: [&K::Buffer; 2],
+        rows: usize,
+    ) -> Result<Vec<[f64; 2]>> {
+        on.kernels.gradient_norms(&on.plan.layers[self.layer], x, c, rows, on.scratch)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rand::Rng;
 
-use crate::{Conv, Device, Examples, Graph, GraphBuilder, Node, Result, Shape, Tensor, Window, random};
+use crate::{Conv, Device, Examples, Graph, GraphBuilder, Mask, Node, Result, Shape, Tensor, Window, random};
 
 /// Enough for two groups of different sizes.
 pub(super) const SAMPLES: usize = 7;
@@ -53,11 +53,46 @@ pub(super) const MIXED: Case = Case {
     },
 };
 
+pub(super) const ACTIVATIONS: Case = Case {
+    name: "activations",
+    in_short_form: true,
+    input: Shape::new(2, 3, 2),
+    has_kinks: false,
+    layers: |builder, x| {
+        let x = builder.conv("stem", x, Conv::new(5, 1))?;
+        let mean = Tensor::from_iter(uniform("mean", 5), &Device::Cpu)?;
+        let x = builder.batch_norm("norm", x, [&mean, &mean.sqr()?], 0.1)?;
+        let (left, right) = (builder.tanh(x)?, builder.silu(x)?);
+        let x = builder.add(left, right)?;
+        let x = builder.gelu(x)?;
+        builder.dense("head", x, 3)
+    },
+};
+
+pub(super) const ATTENTION: Case = Case {
+    name: "attention",
+    in_short_form: true,
+    input: Shape::new(3, 2, 3),
+    has_kinks: false,
+    layers: |builder, x| {
+        let x = builder.linear("patches", x, 6)?;
+        let x = builder.prepend_token("token", x)?;
+        let x = builder.add_positions("positions", x)?;
+        let keys = builder.layer_norm("norm", x, 1e-5)?;
+        let mixed = builder.attention([x, keys, x], 2, Mask::default())?;
+        let first = builder.first_token(mixed)?;
+        let mixed = builder.attention([first, mixed, keys], 3, Mask::default())?;
+        builder.dense("head", mixed, 3)
+    },
+};
+
 const OVERLAPPING: Window = Window { height: 3, width: 3, stride: 2, padding: 1 };
 
 pub(super) const ALL: &[Case] = &[
     SMOOTH,
     MIXED,
+    ACTIVATIONS,
+    ATTENTION,
     Case {
         name: "dense",
         in_short_form: false,

@@ -8,6 +8,7 @@
 
 mod cases;
 mod passes;
+mod tokens;
 mod training;
 
 use std::sync::{Mutex, PoisonError};
@@ -61,6 +62,7 @@ impl std::fmt::Display for Check {
 /// Every pass on networks that hold every kind of layer. A GPU also has its training step and float64 checked.
 pub fn run(device: &Device) -> Vec<Check> {
     let mut checks: Vec<Check> = cases::ALL.iter().flat_map(|case| passes::check(case, device)).collect();
+    checks.extend(tokens::check(device));
     if device.is_cuda() {
         checks.push(passes::check_float64(&cases::MIXED, device));
         checks.extend(training::check(device));
@@ -79,7 +81,7 @@ pub(crate) fn require_once(device: &Device) -> Result<()> {
         return Ok(());
     }
     let short = cases::ALL.iter().filter(|case| case.in_short_form);
-    let mut checks = short.flat_map(|case| passes::check(case, device)).chain(training::check(device));
+    let mut checks = short.flat_map(|case| passes::check(case, device)).chain(tokens::check(device)).chain(training::check(device));
     if let Some(check) = checks.find(|check| !check.passed()) {
         return Err(Error::SelfTest { device: gpu::name(device)?, fault: check.to_string() });
     }

@@ -35,12 +35,16 @@ const PASSES: [(&str, Compute); 8] = [
 ];
 
 pub(super) fn check(case: &Case, device: &Device) -> [Check; PASSES.len()] {
-    let backend = if device.is_cuda() { Backend::Gpu { batch_size: Some(GPU_GROUP) } } else { Backend::Auto };
     PASSES.map(|(pass, compute)| {
         Check::new(case.name, pass, FLOAT32_TOLERANCE, || {
-            compare(&case.draw()?, compute, DType::F32, device, backend)
+            compare(&case.draw()?, compute, DType::F32, device, backend(device))
         })
     })
+}
+
+/// The float32 kernels, without the self-test that a GPU's would start.
+pub(super) fn backend(device: &Device) -> Backend {
+    if device.is_cuda() { Backend::Gpu { batch_size: Some(GPU_GROUP) } } else { Backend::Auto }
 }
 
 /// candle's operations on the device, which float64 networks use. The error is that of the worst pass.
@@ -64,7 +68,7 @@ pub(super) fn reference(draw: &Draw) -> Result<Network> {
     Network::new(draw.graph.clone(), &draw.parameters.to_dtype(DType::F64)?)
 }
 
-fn direction(network: &Network) -> Result<Tensor> {
+pub(super) fn direction(network: &Network) -> Result<Tensor> {
     Ok(Tensor::from_iter(uniform("direction", network.graph().parameter_count()), &Device::Cpu)?)
 }
 
@@ -77,6 +81,6 @@ fn by_group(
 }
 
 /// A row for each sample that is the same in any grouping.
-fn rows(group: &dyn Group, set: usize, width: usize) -> Vec<f64> {
+pub(super) fn rows(group: &dyn Group, set: usize, width: usize) -> Vec<f64> {
     group.map_rows(|sample, _| uniform(&format!("row {set} {sample}"), width).map(f64::from))
 }

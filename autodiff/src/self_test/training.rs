@@ -1,9 +1,9 @@
 //! The GPU's training step: against float64, and replayed as a graph against launched kernel by kernel.
 
-use super::cases::{Case, Draw, MIXED, SAMPLES, SMOOTH};
+use super::cases::{ACTIVATIONS, ATTENTION, Case, Draw, MIXED, SAMPLES, SMOOTH};
 use super::passes::reference;
 use super::{Check, FLOAT32_TOLERANCE, relative_error};
-use crate::gpu::Batches;
+use crate::gpu::{Adam, Batches};
 use crate::kernels::gpu::{Rounding, Steps};
 use crate::tensors::to_host;
 use crate::{Device, Loss, Result, Tensor};
@@ -20,25 +20,44 @@ const EPOCHS: [Batches<'static>; 2] = [
     Batches { order: &ORDERS[1], size: 3, rate: 0.05, momentum: 0.5 },
 ];
 
+/// Adam's β₂ and ε.
+const ADAM: [f64; 2] = [0.9, 1e-3];
+
+#[derive(Clone, Copy)]
+enum Rule {
+    Sgd(Loss),
+    Adam,
+}
+
+impl Rule {
+    fn loss(self) -> Loss {
+        if let Self::Sgd(loss) = self { loss } else { Loss::CrossEntropy }
+    }
+}
+
 /// How far the parameters moved, the velocity, and each epoch's loss and error.
 type Outcome = [Vec<f64>; 3];
 
-pub(super) fn check(device: &Device) -> [Check; 4] {
-    let against_float64 = |pass, loss, rounding, tolerance| {
-        Check::new(SMOOTH.name, pass, tolerance, || {
+pub(super) fn check(device: &Device) -> [Check; 6] {
+    let against_float64 = |case: &Case, pass, rule, rounding, tolerance| {
+        Check::new(case.name, pass, tolerance, || {
             // In TF32 a near tie may turn a prediction, so only the other two parts are compared.
             let parts = if rounding == Rounding::Tf32 { 2 } else { 3 };
-            worst(&on_gpu(&SMOOTH, device, loss, rounding, true)?[..parts], &in_float64(&SMOOTH, loss)?)
+            worst(&on_gpu(case, device, rule, rounding, true)?[..parts], &in_float64(case, rule)?)
         })
     };
-    let mixed = |replays| on_gpu(&MIXED, device, Loss::CrossEntropy, Rounding::Tf32, replays);
+    let replayed = |case: &Case, rule| {
+        let steps = |replays| on_gpu(case, device, rule, Rounding::Tf32, replays);
+        Check::new(case.name, "graph against plain steps", REPLAY_TOLERANCE, || worst(&steps(true)?, &steps(false)?))
+    };
+    let [sgd, squared] = [Loss::CrossEntropy, Loss::Squared].map(Rule::Sgd);
     [
-        against_float64("SGD on cross-entropy", Loss::CrossEntropy, Rounding::Float32, FLOAT32_TOLERANCE),
-        against_float64("SGD on the squared loss", Loss::Squared, Rounding::Float32, FLOAT32_TOLERANCE),
-        against_float64("SGD in TF32", Loss::CrossEntropy, Rounding::Tf32, TF32_TOLERANCE),
-        Check::new(MIXED.name, "graph against plain steps", REPLAY_TOLERANCE, || {
-            worst(&mixed(true)?, &mixed(false)?)
-        }),
+        against_float64(&SMOOTH, "SGD on cross-entropy", sgd, Rounding::Float32, FLOAT32_TOLERANCE),
+        against_float64(&SMOOTH, "SGD on the squared loss", squared, Rounding::Float32, FLOAT32_TOLERANCE),
+        against_float64(&SMOOTH, "SGD in TF32", sgd, Rounding::Tf32, TF32_TOLERANCE),
+        against_float64(&ACTIVATIONS, "Adam", Rule::Adam, Rounding::Float32, FLOAT32_TOLERANCE),
+        replayed(&MIXED, sgd),
+        replayed(&ATTENTION, Rule::Adam),
     ]
 }
 
@@ -49,10 +68,12 @@ fn worst(found: &[Vec<f64>], expected: &Outcome) -> Result<f64> {
     })
 }
 
-fn on_gpu(case: &Case, device: &Device, loss: Loss, rounding: Rounding, replays: bool) -> Result<Outcome> {
+fn on_gpu(case: &Case, device: &Device, rule: Rule, rounding: Rounding, replays: bool) -> Result<Outcome> {
     let Draw { graph, parameters, examples } = case.draw()?;
     let start = parameters.to_device(device)?;
-    let mut steps = Steps::new(&graph, [&start, &start.zeros_like()?], loss, rounding)?;
+    let (zeros, [beta2, epsilon]) = (&start.zeros_like()?, ADAM);
+    let adam = matches!(rule, Rule::Adam).then_some(Adam { beta2, epsilon, steps: 0, squares: zeros });
+    let mut steps = Steps::new(&graph, [&start, zeros], adam, rule.loss(), rounding)?;
     steps.replays = replays;
     let mut scores = Vec::new();
     for batches in EPOCHS {
@@ -62,17 +83,26 @@ fn on_gpu(case: &Case, device: &Device, loss: Loss, rounding: Rounding, replays:
     outcome(&start, &steps.parameters()?, &steps.velocity()?, scores)
 }
 
-fn in_float64(case: &Case, loss: Loss) -> Result<Outcome> {
+fn in_float64(case: &Case, rule: Rule) -> Result<Outcome> {
     let draw = case.draw()?;
     let mut network = reference(&draw)?;
     let (start, mut velocity) = (network.parameters().clone(), network.parameters().zeros_like()?);
-    let mut scores = Vec::new();
+    let (mut squares, mut steps, mut scores, [beta2, epsilon]) = (velocity.clone(), 0, Vec::new(), ADAM);
     for Batches { order, size, rate, momentum } in EPOCHS {
         let mut sums = [0.0; 2];
         for batch in order.chunks(size) {
-            let gradient = network.batch_gradient(&draw.examples, batch, loss)?;
-            velocity = ((velocity * momentum)? + gradient.vector)?;
-            network.set_parameters(&(network.parameters() - (&velocity * rate)?)?)?;
+            let gradient = network.batch_gradient(&draw.examples, batch, rule.loss())?;
+            let change = if let Rule::Adam = rule {
+                steps += 1;
+                velocity = ((velocity * momentum)? + (&gradient.vector * (1.0 - momentum))?)?;
+                squares = ((squares * beta2)? + (gradient.vector.sqr()? * (1.0 - beta2))?)?;
+                let root = ((&squares / (1.0 - beta2.powi(steps)))?.sqrt()? + epsilon)?;
+                ((&velocity / (1.0 - momentum.powi(steps)))? / root)?
+            } else {
+                velocity = ((velocity * momentum)? + gradient.vector)?;
+                velocity.clone()
+            };
+            network.set_parameters(&(network.parameters() - (change * rate)?)?)?;
             sums =
                 [sums[0] + gradient.loss * batch.len() as f64, sums[1] + gradient.error * batch.len() as f64];
         }

@@ -4,3 +4,4 @@ mod bad_input;
 mod hard_cases;
 mod properties;
 mod support;
+mod tokens;

@@ -1,8 +1,8 @@
 use lip_autodiff::{
-    Conv, Error, Examples, Graph, GraphBuilder, Loss, Network, Node, Pass, Result, Shape, Tensor, Window,
+    Conv, Error, Examples, Graph, GraphBuilder, Loss, Mask, Network, Node, Pass, Result, Shape, Tensor,
+    Window,
 };
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::support::*;
 
@@ -14,6 +14,20 @@ enum Step {
     Max(Window),
     /// x + conv(relu(conv(x))).
     Residual,
+    Gelu,
+    Tanh,
+    Silu,
+    LayerNorm,
+    BatchNorm,
+    /// A class token and positions.
+    Tokens,
+    /// x + attention, or the first token's attention alone.
+    Attention {
+        heads: usize,
+        width: usize,
+        causal: bool,
+        first: bool,
+    },
 }
 
 fn window() -> impl Strategy<Value = Window> {
@@ -33,6 +47,8 @@ fn step(widest: usize) -> impl Strategy<Value = Step> {
         1 => window().prop_map(Step::Average),
         1 => window().prop_map(Step::Max),
         1 => Just(Step::Residual),
+        4 => prop::sample::select(vec![Step::Gelu, Step::Tanh, Step::Silu, Step::LayerNorm, Step::BatchNorm, Step::Tokens]),
+        2 => (1..4usize, 1..=widest / 3, any::<[bool; 2]>()).prop_map(|(heads, width, [causal, first])| Step::Attention { heads, width, causal, first }),
     ]
 }
 
@@ -48,6 +64,28 @@ fn apply(builder: &mut GraphBuilder, x: Node, name: &str, step: &Step) -> Result
             let branch = builder.relu(branch)?;
             let branch = builder.conv(&format!("{name}.b"), branch, conv)?;
             builder.add(branch, x)
+        }
+        Step::Gelu => builder.gelu(x),
+        Step::Tanh => builder.tanh(x),
+        Step::Silu => builder.silu(x),
+        Step::LayerNorm => builder.layer_norm(name, x, 0.1),
+        Step::BatchNorm => {
+            let [mean, spread] =
+                ["mean", "spread"].map(|what| normal(&[builder.shape(x).unwrap().channels], 0, what));
+            builder.batch_norm(name, x, [&mean, &spread.sqr()?], 0.5)
+        }
+        Step::Tokens => {
+            let x = builder.prepend_token(&format!("{name}.token"), x)?;
+            let x = builder.add_sinusoids(x)?;
+            builder.add_positions(&format!("{name}.positions"), x)
+        }
+        Step::Attention { heads, width, causal, first } => {
+            let asking = if first { builder.first_token(x)? } else { x };
+            let [queries, keys, values] = [("q", asking), ("k", x), ("v", x)]
+                .map(|(part, x)| builder.linear(&format!("{name}.{part}"), x, heads * width).unwrap());
+            let mixed = builder.attention([queries, keys, values], heads, Mask { causal, padding: None })?;
+            let mixed = builder.multiply(mixed, 0.7)?;
+            builder.add(mixed, queries)
         }
     }
 }
@@ -68,16 +106,6 @@ fn problem(widest: usize) -> impl Strategy<Value = (Graph, usize, u64)> {
         },
     );
     (graph, 1..20usize, any::<u64>())
-}
-
-fn config(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        max_shrink_iters: 50,
-        ..Default::default()
-    }
 }
 
 fn losses() -> impl Strategy<Value = Loss> {
@@ -110,7 +138,7 @@ fn every_pass(network: &Network, examples: &Examples, seed: u64) -> Vec<(&'stati
 }
 
 proptest! {
-    #![proptest_config(config(96))]
+    #![proptest_config(seeded(128))]
 
     #[test]
     fn float32_kernels_match_the_float64_reference((graph, count, seed) in prop_oneof![problem(8), problem(64)]) {

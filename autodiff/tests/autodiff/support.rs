@@ -1,6 +1,8 @@
 use lip_autodiff::{
     Backend, DType, Device, Examples, Graph, InstructionSet, Network, Tensor, gpu, random, tensors,
 };
+use proptest::prelude::ProptestConfig;
+use proptest::test_runner::RngSeed;
 use rand::Rng;
 use rand_distr::StandardNormal;
 
@@ -25,6 +27,16 @@ pub fn examples(graph: &Graph, count: usize, seed: u64) -> Examples {
     let inputs = normal(&[count, shape.channels, shape.height, shape.width], seed, "inputs");
     Examples::new(&inputs, (0..count).map(|sample| (sample * 7 % graph.output_count()) as u32).collect())
         .unwrap()
+}
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 50,
+        ..Default::default()
+    }
 }
 
 pub fn double(tensor: &Tensor) -> Tensor {

@@ -30,6 +30,7 @@ pub(super) fn geometry_words(Geometry { input, output, window }: Geometry) -> Ve
 }
 
 /// The floats in one sample of the largest activation. Every buffer has this size, so any can serve any stage.
+/// A graph on tokens is the exception: its steps are not recorded, and its logits dwarf all else.
 pub(super) fn buffer_size(graph: &Graph) -> usize {
     graph.stages().iter().map(|stage| padded(stage.shape).size()).max().unwrap_or(QUAD)
 }
@@ -37,9 +38,12 @@ pub(super) fn buffer_size(graph: &Graph) -> usize {
 /// The samples that go through together. It is a power of two, so that it seldom changes with the free memory.
 pub(super) fn group_size(graph: &Graph, free_bytes: usize) -> usize {
     // A value and a tangent for each stage, a pullback for each class, and some for cotangents and cuDNN.
-    let buffers = 2 * graph.stages().len() + graph.output_count().min(128) + 16;
     let size = buffer_size(graph);
-    let fitting = free_bytes / MEMORY_PARTS / (buffers * size * size_of::<f32>());
+    let values = match graph.takes_tokens() {
+        true => 2 * graph.activation_count() + 16 * size,
+        false => (2 * graph.stages().len() + graph.output_count().min(128) + 16) * size,
+    };
+    let fitting = free_bytes / MEMORY_PARTS / (values * size_of::<f32>());
     1 << fitting.min(MOST_VALUES / size).clamp(1, MOST_ROWS).ilog2()
 }
 

@@ -10,6 +10,8 @@ pub(crate) mod cuda;
 mod driver;
 mod layout;
 mod queue;
+mod scale;
+mod sequences;
 mod steps;
 mod sums;
 
@@ -19,14 +21,16 @@ use layout::{Layer, QUAD, geometry_words, padded, quads, shape_words};
 use queue::{Memory, Queue};
 pub(crate) use steps::Steps;
 
-use super::{Convolution, Flow, Gate, Kernels, Sink};
-use crate::{Affine, DType, Error, Geometry, Graph, Masks, Result, Shape, Tensor};
+use super::{Convolution, Flow, Gate, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
+use crate::{Affine, DType, Error, Geometry, Graph, Ids, Masks, Result, Shape, Smooth, Tensor};
 
 pub(crate) struct GpuKernels {
     queue: Queue,
     rounding: Rounding,
+    /// The fewest floats for one sample in a buffer.
     buffer_size: usize,
-    group_size: usize,
+    batch_size: Option<usize>,
+    free_bytes: usize,
 }
 
 #[derive(Default)]
@@ -51,6 +55,8 @@ fn filled(memory: &Option<Memory>) -> Result<&Memory> {
 pub(crate) struct Scratch {
     workspace: Option<Memory>,
     folds: Option<Memory>,
+    /// A smooth function's sums over its rows, or each sample's gradients of a normalisation.
+    sums: Option<Memory>,
 }
 
 /// A layer's packed gradient. Until it is `written` it counts as zero, so it never has to be cleared.
@@ -68,23 +74,21 @@ impl GpuKernels {
         }
         let device = parameters.device();
         let driver: Box<dyn Driver> = cuda::connect(device)?;
-        let group_size = match batch_size {
-            Some(size) => size.max(1),
-            None => layout::group_size(graph, cuda::free_bytes(device)?),
-        };
-        let (queue, buffer_size) = (Queue::new(driver, device), layout::buffer_size(graph));
-        Ok(Self { queue, rounding: Rounding::Float32, buffer_size, group_size })
+        let free_bytes = if batch_size.is_none() { cuda::free_bytes(device)? } else { 0 };
+        let buffer_size = if graph.takes_tokens() { 0 } else { layout::buffer_size(graph) };
+        Ok(Self { queue: Queue::new(driver, device), rounding: Rounding::Float32, buffer_size, batch_size, free_bytes })
     }
 
     /// Makes a buffer ready to take `rows` samples, and returns its address.
     fn target(&self, buffer: &mut Buffer, rows: usize, shape: Shape) -> Result<Address> {
-        if rows.saturating_mul(self.buffer_size) > layout::MOST_VALUES {
+        let count = rows.saturating_mul(padded(shape).size().max(self.buffer_size));
+        if count > layout::MOST_VALUES {
             return Err(Error::gpu(
                 &format!("a batch of {rows} samples"),
                 "an activation has over 2³⁰ values",
             ));
         }
-        self.queue.reserve(&mut buffer.memory, rows * self.buffer_size)?;
+        self.queue.reserve(&mut buffer.memory, count)?;
         buffer.rows = rows;
         buffer.holding(rows, shape)
     }
@@ -153,8 +157,8 @@ impl Kernels for GpuKernels {
 
     const THREADS_ITSELF: bool = true;
 
-    fn group_size(&self) -> usize {
-        self.group_size
+    fn group_size(&self, graph: &Graph) -> usize {
+        self.batch_size.map_or_else(|| layout::group_size(graph, self.free_bytes), |size| size.max(1))
     }
 
     fn plan_affine(&self, affine: &Affine) -> Result<Layer> {
@@ -285,6 +289,38 @@ impl Kernels for GpuKernels {
         _: &mut Scratch,
     ) -> Result<Vec<[f64; 2]>> {
         sums::gradient_norms(&self.queue, layer, x, c, rows)
+    }
+
+    fn scale(&self, scaling: Scaling<'_, Self>, weights: &Option<Memory>, x: &Buffer, sink: Sink<'_, Buffer>, _: &mut Scratch) -> Result<()> {
+        scale::apply(self, &scaling, weights, x, sink)
+    }
+
+    fn add_scale_gradient(&self, scaling: Scaling<'_, Self>, x_and_c: [&Buffer; 2], sum: &mut Gradient, scratch: &mut Scratch) -> Result<()> {
+        scale::add_gradient(&self.queue, &scaling, x_and_c, sum, scratch)
+    }
+
+    fn scale_gradient_norms(&self, scaling: Scaling<'_, Self>, x_and_c: [&Buffer; 2], _: usize, scratch: &mut Scratch) -> Result<Vec<[f64; 2]>> {
+        scale::gradient_norms(&self.queue, &scaling, x_and_c, scratch)
+    }
+
+    fn look_up(&self, layer: &Layer, table: &Option<Memory>, ids: Ids, tokens: Tokens<'_, Buffer>, sink: Sink<'_, Buffer>) -> Result<()> {
+        sequences::look_up(self, layer, filled(table)?, ids, &tokens, sink)
+    }
+
+    fn add_look_up_gradient(&self, layer: &Layer, ids: Ids, tokens: Tokens<'_, Buffer>, c: &Buffer, sum: &mut Gradient) -> Result<()> {
+        sequences::add_look_up_gradient(&self.queue, layer, ids, &tokens, c, sum)
+    }
+
+    fn shift(&self, shift: Shift, from: &Buffer, sink: Sink<'_, Buffer>) -> Result<()> {
+        sequences::shift(self, shift, from, sink)
+    }
+
+    fn attend(&self, heads: Heads, unknown: Side, sides: [&Buffer; 2], sink: Sink<'_, Buffer>, _: &mut Scratch) -> Result<()> {
+        sequences::attend(self, heads, unknown, sides, sink)
+    }
+
+    fn smooth(&self, function: Smooth, x: (&Buffer, Shape), step: Step<&Buffer>, tokens: Tokens<'_, Buffer>, sink: Sink<'_, Buffer>, scratch: &mut Scratch) -> Result<()> {
+        sequences::smooth(self, function, x, step, &tokens, sink, scratch)
     }
 
     fn gram(&self, buffers: &[Buffer], shape: Shape, rows: usize) -> Result<Vec<f64>> {

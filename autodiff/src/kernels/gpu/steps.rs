@@ -9,12 +9,12 @@ use super::queue::Memory;
 use super::{Buffer, GpuKernels, Gradient, Rounding};
 use crate::engine::{Program, Workspace};
 use crate::examples::check_samples;
-use crate::gpu::{Batches, Score};
+use crate::gpu::{Adam, Batches, Score};
 use crate::kernels::Kernels;
 use crate::{DType, Error, Examples, Graph, Loss, Result, Tensor, tensors};
 
 /// The size of the kernels' `Schedule`.
-const SCHEDULE_WORDS: usize = 6;
+const SCHEDULE_WORDS: usize = 11;
 /// Each layer starts at a multiple of this many floats, as an allocation of its own would.
 const ALIGNMENT: usize = 64;
 
@@ -40,19 +40,29 @@ struct Step {
     gradient: Memory,
     /// Views of `velocity`. The program and the workspace have those of the other two.
     layer_velocities: Vec<Option<Memory>>,
+    adam: Option<AdamState>,
+}
+
+struct AdamState {
+    /// β₂, ε and the steps so far, as the schedule takes them.
+    numbers: [f64; 3],
+    squares: Memory,
+    layer_squares: Vec<Option<Memory>>,
 }
 
 impl Steps {
     pub fn new(
         graph: &Arc<Graph>,
         [parameters, velocity]: [&Tensor; 2],
+        adam: Option<Adam<'_>>,
         loss: Loss,
         rounding: Rounding,
     ) -> Result<Self> {
         graph.check_flat("the velocity", velocity)?;
         let kernels = GpuKernels { rounding, ..GpuKernels::new(graph, parameters, Some(1))? };
-        let mut program = Program::new(kernels, graph)?;
-        let Program { kernels, plans, weights: layer_weights, .. } = &mut program;
+        let mut program = Program::new(kernels, graph, parameters)?;
+        let Program { kernels, plan, weights: layer_weights, .. } = &mut program;
+        let plans = &plan.layers;
         let sizes: Vec<_> =
             plans.iter().map(|layer| layer.packed_count().next_multiple_of(ALIGNMENT)).collect();
         let with_views = || -> Result<(Memory, Vec<Option<Memory>>)> {
@@ -69,7 +79,13 @@ impl Steps {
         kernels.pack(plans, parameters, layer_weights, 1)?;
         let (packed_velocity, mut layer_velocities) = with_views()?;
         kernels.pack(plans, &tensors::like(velocity, parameters)?, &mut layer_velocities, 1)?;
-        let (gradient, views) = with_views()?;
+        let adam = adam.map(|Adam { beta2, epsilon, steps, squares: flat }| {
+            graph.check_flat("Adam's squares", flat)?;
+            let (squares, mut layer_squares) = with_views()?;
+            kernels.pack(plans, &tensors::like(flat, parameters)?, &mut layer_squares, 1)?;
+            Ok::<_, Error>(AdamState { numbers: [beta2, epsilon, steps as f64], squares, layer_squares })
+        });
+        let (adam, (gradient, views)) = (adam.transpose()?, with_views()?);
         let mut space = Workspace::new(graph);
         space.sum = views.into_iter().map(|memory| Gradient { memory, written: false }).collect();
         let schedule = kernels.queue.zeros(SCHEDULE_WORDS, DType::I64)?;
@@ -82,6 +98,7 @@ impl Steps {
             velocity: packed_velocity,
             gradient,
             layer_velocities,
+            adam,
         };
         Ok(Self { recordings: HashMap::new(), step, model: parameters.clone(), replays: true })
     }
@@ -89,7 +106,11 @@ impl Steps {
     /// Takes a step on each batch, and only then waits for the device.
     pub fn run(&mut self, examples: &Examples, batches: Batches<'_>) -> Result<Score> {
         let Batches { order, size, rate, momentum } = batches;
-        let Program { kernels: GpuKernels { queue, .. }, graph, .. } = &self.step.program;
+        let (queue, graph) = (&self.step.program.kernels.queue, &self.step.program.plan.graph);
+        // The kernels trust token numbers, which nothing checks on this path.
+        if graph.takes_tokens() {
+            return Err(Error::gpu("a recorded step", "its inputs cannot be tokens"));
+        }
         if examples.shape() != graph.input_shape() {
             return Err(Error::InputShape {
                 expected: graph.input_shape(),
@@ -102,12 +123,18 @@ impl Steps {
         let labelled = order.iter().flat_map(|&sample| [sample as i64, examples.labels()[sample].into()]);
         let (labelled, pairs) = (queue.upload(labelled.collect())?, 2 * order.len());
         let scores = queue.zeros(pairs, DType::F64)?;
+        let [beta2, epsilon, steps] = self.step.adam.as_ref().map_or([0.0; 3], |adam| adam.numbers).map(f64::to_bits);
         let schedule: [u64; SCHEDULE_WORDS] = [
             inputs.first(examples.count() * graph.input_shape().size())?,
             labelled.first(pairs)?,
             scores.first(pairs)?,
             rate.to_bits(),
             momentum.to_bits(),
+            0,
+            beta2,
+            epsilon,
+            steps,
+            0,
             0,
         ];
         // SAFETY: a `Begin`, which writes one `Schedule`.
@@ -118,6 +145,7 @@ impl Steps {
             let taken = unsafe { self.take(batch) };
             // A step that fails half-way drops buffers which the recordings use.
             taken.inspect_err(|_| self.recordings.clear())?;
+            self.step.adam.iter_mut().for_each(|adam| adam.numbers[2] += 1.0);
         }
         let scores = self.step.program.kernels.queue.download::<f64>(scores)?;
         let mean = |column| scores.iter().skip(column).step_by(2).sum::<f64>() / order.len() as f64;
@@ -132,9 +160,13 @@ impl Steps {
         self.unpack(&self.step.layer_velocities)
     }
 
+    pub fn squares(&self) -> Result<Option<Tensor>> {
+        self.step.adam.as_ref().map(|adam| self.unpack(&adam.layer_squares)).transpose()
+    }
+
     fn unpack(&self, layers: &[Option<Memory>]) -> Result<Tensor> {
-        let Program { kernels, plans, .. } = &self.step.program;
-        kernels.unpack(plans, layers.iter().map(Option::as_ref))
+        let Program { kernels, plan, .. } = &self.step.program;
+        kernels.unpack(&plan.layers, layers.iter().map(Option::as_ref))
     }
 
     /// The first step of each size runs plainly, which sizes the buffers and lets cuDNN plan, and is then recorded.
@@ -147,15 +179,17 @@ impl Steps {
             // SAFETY: the caller's promise. `step` owns all else that was recorded, and its queue keeps what it outgrows.
             return unsafe { recording.replay() };
         }
-        let Step { program, space, loss, schedule, weights, velocity, gradient, .. } = &mut self.step;
+        let Step { program, space, loss, schedule, weights, velocity, gradient, adam, .. } = &mut self.step;
         let (schedule, count) = (schedule.first(SCHEDULE_WORDS)?, weights.count());
+        let squares = adam.as_ref().map_or(Ok(0), |adam| adam.squares.first(count))?;
         let update =
-            [schedule, gradient.first(count)?, velocity.first(count)?, weights.first(count)?, rows as u64];
+            [schedule, gradient.first(count)?, velocity.first(count)?, squares, weights.first(count)?, rows as u64];
         let program = &*program;
         let mut step = || {
-            // SAFETY: the caller's promise. Then an `Update` on three arrays of one size.
+            // SAFETY: the caller's promise. Then a `CountStep`, and an `Update` on arrays of one size.
             unsafe {
                 find_gradient(program, space, schedule, *loss, batch)?;
+                program.kernels.queue.launch("count_step", (squares != 0).into(), &[&[schedule]])?;
                 program.kernels.queue.launch("update", count / QUAD, &[&update])
             }
         };
@@ -179,7 +213,7 @@ unsafe fn find_gradient(
     batch: &[usize],
 ) -> Result<()> {
     let rows = batch.len();
-    let (kernels, input, output) = (&program.kernels, program.graph.input_shape(), program.output_shape());
+    let (kernels, input, output) = (&program.kernels, program.plan.graph.input_shape(), program.output_shape());
     let load = |to: &mut Buffer| {
         let addresses = [schedule, kernels.target(to, rows, input)?];
         // SAFETY: a `NextBatch` into `rows` samples, and the caller's promise.

@@ -5,14 +5,19 @@
 //! get zero inputs and cotangents.
 
 mod affine;
+mod attention;
 mod buffer;
 mod direct;
 mod gram;
 mod layout;
+mod lookup;
+mod maths;
 mod panels;
 mod pool;
 mod product;
+mod scale;
 mod simd;
+mod smooth;
 mod weight_gradient;
 mod weights;
 mod winograd;
@@ -28,18 +33,18 @@ use self::pool::PoolPlan;
 use self::simd::{Isa, Lanes, vectorised};
 use self::weights::Weights;
 use self::writer::Writer;
-use super::{Convolution, Flow, Kernels, Sink};
+use super::{Convolution, Flow, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
 use crate::engine::{Program, Runner};
 use crate::tensors::with_f32;
-use crate::{Affine, Device, Geometry, Graph, InstructionSet, Masks, Result, Shape, Tensor};
+use crate::{Affine, Device, Geometry, Graph, Ids, InstructionSet, Masks, Result, Shape, Smooth, Tensor};
 
 /// Plans a graph for one instruction set.
-type Compiler = Box<dyn FnOnce(&Arc<Graph>) -> Result<Box<dyn Runner>>>;
+type Compiler = Box<dyn FnOnce(&Arc<Graph>, &Tensor) -> Result<Box<dyn Runner>>>;
 
 /// `None` if this processor lacks the instructions.
 pub(crate) fn find(set: InstructionSet) -> Option<Compiler> {
     fn compiler<S: Isa>(simd: S) -> Compiler {
-        Box::new(move |graph| Program::boxed(Tuned(simd), graph))
+        Box::new(move |graph, model| Ok(Box::new(Program::new(Tuned(simd), graph, model)?)))
     }
     match set {
         #[cfg(target_arch = "x86_64")]
@@ -103,7 +108,7 @@ impl<S: Isa> Kernels for Tuned<S> {
 
     const THREADS_ITSELF: bool = false;
 
-    fn group_size(&self) -> usize {
+    fn group_size(&self, _: &Graph) -> usize {
         S::LANES
     }
 
@@ -197,6 +202,112 @@ impl<S: Isa> Kernels for Tuned<S> {
         scratch: &mut Scratch<S>,
     ) -> Result<Vec<[f64; 2]>> {
         Ok(weight_gradient::norms(self.0, plan, &x.values, &c.values, scratch)[..rows].to_vec())
+    }
+
+    fn scale(
+        &self,
+        scaling: Scaling<'_, Self>,
+        weights: &Weights<S>,
+        x: &Image<S>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        scale::apply(self.0, &scaling, weights, &x.values, sink, scratch);
+        Ok(())
+    }
+
+    fn add_scale_gradient(
+        &self,
+        scaling: Scaling<'_, Self>,
+        x_and_c: [&Image<S>; 2],
+        sum: &mut Vectors<S>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        scale::add_gradient(self.0, &scaling, x_and_c, sum.sized(scaling.plan.panels.total_len()), scratch);
+        Ok(())
+    }
+
+    fn scale_gradient_norms(
+        &self,
+        scaling: Scaling<'_, Self>,
+        x_and_c: [&Image<S>; 2],
+        rows: usize,
+        scratch: &mut Scratch<S>,
+    ) -> Result<Vec<[f64; 2]>> {
+        Ok(scale::gradient_norms(self.0, &scaling, x_and_c, scratch)[..rows].to_vec())
+    }
+
+    fn look_up(
+        &self,
+        plan: &AffinePlan,
+        table: &Weights<S>,
+        ids: Ids,
+        tokens: Tokens<'_, Image<S>>,
+        sink: Sink<'_, Image<S>>,
+    ) -> Result<()> {
+        lookup::look_up(self.0, plan, &table.panels, ids, &tokens, sink);
+        Ok(())
+    }
+
+    fn add_look_up_gradient(
+        &self,
+        plan: &AffinePlan,
+        ids: Ids,
+        tokens: Tokens<'_, Image<S>>,
+        c: &Image<S>,
+        sum: &mut Vectors<S>,
+    ) -> Result<()> {
+        lookup::add_gradient(plan, ids, &tokens, &c.values, sum.sized(plan.panels.total_len()));
+        Ok(())
+    }
+
+    fn shift(&self, shift: Shift, from: &Image<S>, sink: Sink<'_, Image<S>>) -> Result<()> {
+        let (simd, channels, factor) = (self.0, shift.to.channels, shift.factor as f32);
+        let moved = shift.targets().start * channels..shift.targets().end * channels;
+        let mut writer = Writer::new(simd, sink, shift.to.size());
+        vectorised!(simd, {
+            let mut writer = writer.reborrow();
+            for at in 0..shift.to.size() {
+                let source = at.wrapping_add_signed(-shift.by * channels as isize);
+                writer.put(
+                    at,
+                    [if moved.contains(&at) {
+                        Lanes(simd, from.values[source]) * factor
+                    } else {
+                        Lanes::zero(simd)
+                    }],
+                );
+            }
+        });
+        Ok(())
+    }
+
+    fn attend(
+        &self,
+        heads: Heads,
+        unknown: Side,
+        [first, second]: [&Image<S>; 2],
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let mut writer = Writer::new(self.0, sink, heads.shape(unknown).size());
+        attention::attend(heads, unknown, [&first.values, &second.values], &mut writer, scratch);
+        Ok(())
+    }
+
+    fn smooth(
+        &self,
+        function: Smooth,
+        (x, shape): (&Image<S>, Shape),
+        step: Step<&Image<S>>,
+        tokens: Tokens<'_, Image<S>>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let step = step.try_map(|image| Ok::<_, crate::Error>(&image.values[..]))?;
+        smooth::Operands { simd: self.0, x: &x.values[..shape.size()], shape, step, tokens }
+            .apply(function, sink, scratch);
+        Ok(())
     }
 
     fn gram(&self, buffers: &[Image<S>], shape: Shape, rows: usize) -> Result<Vec<f64>> {

@@ -198,6 +198,15 @@ impl<S: Isa> Mul<f32> for Lanes<S> {
     }
 }
 
+impl<S: Isa> Mul for Lanes<S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        Self(self.0, self.0.mul_f32s(self.1, other.1))
+    }
+}
+
 /// A square of values in its first `S::LANES` vectors.
 pub(super) type Square<S> = [Vector<S>; MAX_LANES];
 

@@ -12,6 +12,8 @@ const SOURCE: &str = concat!(
     include_str!("../source/prelude.cu"),
     include_str!("../source/layout.cu"),
     include_str!("../source/layers.cu"),
+    include_str!("../source/sequences.cu"),
+    include_str!("../source/smooth.cu"),
     include_str!("../source/sums.cu"),
     include_str!("../source/step.cu"),
 );

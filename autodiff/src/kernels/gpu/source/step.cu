@@ -9,6 +9,8 @@ struct Schedule {
     double rate, momentum;
     // The position of the next batch.
     long long cursor;
+    // Adam's settings and its steps so far, and the next step's rate and epsilon with the bias correction in them.
+    double beta2, epsilon, steps, step_rate, step_epsilon;
 };
 
 struct Begin {
@@ -76,21 +78,48 @@ KERNEL(loss, Loss) {
     a.schedule->scores[2 * position + 1] = top != label;
 }
 
+struct CountStep {
+    Schedule* schedule;
+};
+
+// One thread, before each of Adam's updates.
+KERNEL(count_step, CountStep) {
+    Schedule& s = a.schedule[thread];
+    s.steps += 1;
+    double root = sqrt(1 - pow(s.beta2, s.steps));
+    s.step_rate = s.rate * root / (1 - pow(s.momentum, s.steps));
+    s.step_epsilon = s.epsilon * root;
+}
+
 struct Update {
     Schedule* schedule;
     const Quad* gradient;
     Quad* velocity;
+    // Null for SGD.
+    Quad* squares;
     Quad* weights;
     INT rows;
 };
 
-// SGD with momentum on all layers' packed parameters, with a thread for each quad.
+// SGD with momentum, or Adam, on all layers' packed parameters, with a thread for each quad.
 KERNEL(update, Update) {
     float rate = (float)a.schedule->rate, momentum = (float)a.schedule->momentum;
     Quad gradient = a.gradient[thread], velocity = a.velocity[thread], weights = a.weights[thread];
-    EACH(lane) {
-        velocity.at[lane] = momentum * velocity.at[lane] + gradient.at[lane];
-        weights.at[lane] -= rate * velocity.at[lane];
+    if (a.squares) {
+        const Schedule& s = *a.schedule;
+        Quad squares = a.squares[thread];
+        EACH(lane) {
+            float g = gradient.at[lane];
+            velocity.at[lane] = momentum * velocity.at[lane] + (float)(1 - s.momentum) * g;
+            squares.at[lane] = (float)s.beta2 * squares.at[lane] + (float)(1 - s.beta2) * g * g;
+            weights.at[lane] -= (float)s.step_rate * velocity.at[lane] / (sqrtf(squares.at[lane]) + (float)s.step_epsilon);
+        }
+        a.squares[thread] = squares;
+    } else {
+        EACH(lane) {
+            velocity.at[lane] = momentum * velocity.at[lane] + gradient.at[lane];
+            weights.at[lane] -= rate * velocity.at[lane];
+        }
     }
     a.velocity[thread] = velocity;
     a.weights[thread] = weights;
