@@ -16,6 +16,12 @@ pub enum Error {
     Option { option: &'static str, value: f64, requirement: &'static str },
     #[error("a dense matrix of dimension {dimension} is past the limit of {limit}")]
     TooLarge { dimension: usize, limit: usize },
+    #[error("attention has no global Lipschitz bound")]
+    Unbounded,
+    #[error("{0} only holds for piecewise linear networks, and this one has smooth layers or tied weights")]
+    NotPiecewiseLinear(&'static str),
+    #[error("the statements are about convolutions and dense layers, which {0} is not")]
+    NotConvolution(String),
     #[error(transparent)]
     Network(#[from] lip_autodiff::Error),
     #[error(transparent)]

@@ -113,6 +113,17 @@ impl<'a> Curvature<'a> {
         Ok((sum / examples.count() as f64)?)
     }
 
+    /// (H − G)·vector: the part of a Hessian product that comes from the network's own curvature.
+    pub(crate) fn residual_product(&self, vector: &Tensor) -> Result<Tensor> {
+        let Self { network, examples, loss, .. } = self;
+        let sum = network.sum(Pass::over(examples.inputs()).along(&self.embed(vector)?), |group| {
+            let cotangents =
+                group.map_rows(|sample, logits| loss.gradient(logits, examples.labels()[sample]));
+            group.accumulate_second_order(&cotangents, &|logits, _| vec![0.0; logits.len()])
+        })?;
+        self.restrict(&(sum / examples.count() as f64)?)
+    }
+
     fn is_whole(&self) -> bool {
         self.layers.len() == self.network.graph().layers().len()
     }

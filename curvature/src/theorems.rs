@@ -2,7 +2,7 @@
 //!
 //! They are proved for dense layers. A convolution reuses each weight at many pixels, and can break them.
 
-use lip_autodiff::{Group, Pass};
+use lip_autodiff::{Group, Pass, Wiring};
 use serde::{Deserialize, Serialize};
 
 use crate::lipschitz::{one_hot, squared_norms};
@@ -71,9 +71,13 @@ struct LayerTerms {
     bias_jacobian: f64,
 }
 
-/// Theorem 1 (whole, and at each layer), Corollaries 1 and 2 and, for the squared loss, Theorem 2.
+/// Theorem 1 (whole, and at each layer), Corollaries 1 and 2 and, for the squared loss on a piecewise
+/// linear network, Theorem 2.
 pub fn check_gradient_bounds(network: &Network, examples: &Examples, loss: Loss) -> Result<Vec<Check>> {
     let graph = network.graph();
+    if let Some(layer) = graph.layers().iter().find(|layer| layer.wiring != Wiring::Convolution) {
+        return Err(Error::NotConvolution(layer.name.clone()));
+    }
     let terms = network.run(Pass::over(examples.inputs()), |group| layer_terms(network, group))?.values;
     let mean = |part: &dyn Fn(&[LayerTerms]) -> f64| {
         Ok::<_, Error>(PerSample::new("a Jacobian", terms.iter().map(|terms| part(terms)).collect())?.mean())
@@ -108,7 +112,7 @@ pub fn check_gradient_bounds(network: &Network, examples: &Examples, loss: Loss)
         )
     };
     checks.push(Check::new(Statement::Corollary1, left, trace(Matrix::EmpiricalFisher)?));
-    if loss == Loss::Squared {
+    if loss == Loss::Squared && graph.is_piecewise_linear() {
         let worst = crate::scores(network, examples, loss)?.loss.max();
         checks.push(Check::new(Statement::Theorem2, left, 2.0 * worst * trace(Matrix::Hessian)?));
     }

@@ -24,9 +24,15 @@ pub(crate) struct Start {
     pub bias: Draw,
 }
 
+impl Start {
+    /// Of a normalisation's factors and biases.
+    pub const IDENTITY: Self = Self { weight: Draw::One, bias: Draw::Zero };
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Draw {
     Zero,
+    One,
     /// Within ± this bound.
     Uniform(f32),
     /// With this standard deviation.
@@ -62,6 +68,7 @@ pub(crate) fn draw(
         for (draw, range) in [(weight, &layer.weight), (bias, &layer.bias)] {
             values.extend(range.clone().map(|_| match draw {
                 Draw::Zero => 0.0,
+                Draw::One => 1.0,
                 Draw::Uniform(bound) => bound * (2.0 * stream.random::<f32>() - 1.0),
                 Draw::Normal(deviation) => deviation * stream.sample::<f32, _>(StandardNormal),
             }));

@@ -12,6 +12,7 @@
 //! Parameters have PyTorch's names and shapes, so [`weights`] reads and writes files that PyTorch shares.
 //! The feature `classical` adds the module of that name: random features, least squares and trees.
 
+mod attention;
 #[cfg(feature = "classical")]
 pub mod classical;
 mod convnet;
@@ -20,6 +21,8 @@ mod init;
 mod mlp;
 mod resnet;
 mod spec;
+mod translation;
+mod vit;
 pub mod weights;
 
 pub use convnet::Pooling;
@@ -28,3 +31,5 @@ pub use init::Init;
 pub use lip_autodiff::{self as autodiff, DType, Device, Graph, Network, Shape, Tensor};
 pub use mlp::widen_mlp;
 pub use spec::{Architecture, NetworkSpec};
+pub use translation::Transformer;
+pub use vit::Vit;

@@ -8,7 +8,8 @@ use lip_autodiff::GraphBuilder;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DType, Device, Error, Graph, Init, Network, Pooling, Result, Shape, convnet, mlp, resnet, weights,
+    DType, Device, Error, Graph, Init, Network, Pooling, Result, Shape, Vit, convnet, mlp, resnet, vit,
+    weights,
 };
 
 /// A family of networks, without its width. As text it is `NAME[,option=value]...`.
@@ -23,6 +24,8 @@ pub enum Architecture {
     },
     /// ResNet18 without normalisation, with stages of ω, 2ω, 4ω and 8ω channels and Fixup's start.
     ResNet18,
+    /// The Vision Transformer of width d, whose MLPs have 4d units.
+    Vit(Vit),
     /// One hidden ReLU layer.
     Mlp {
         /// How the weights start.
@@ -36,7 +39,7 @@ pub enum Architecture {
 pub struct NetworkSpec {
     /// The family.
     pub architecture: Architecture,
-    /// ω, or the number of hidden units.
+    /// ω, d, or the number of hidden units.
     pub width: usize,
 }
 
@@ -46,11 +49,15 @@ impl Architecture {
     /// The MLP with its usual start.
     pub const MLP: Self = Self::Mlp { init: Init::Uniform };
 
-    /// `convnet`, `resnet18` or `mlp`.
+    /// The study's ViT.
+    pub const VIT: Self = Self::Vit(Vit::DEFAULT);
+
+    /// `convnet`, `resnet18`, `vit` or `mlp`.
     pub fn name(self) -> &'static str {
         match self {
             Self::ConvNet { .. } => "convnet",
             Self::ResNet18 => "resnet18",
+            Self::Vit(_) => "vit",
             Self::Mlp { .. } => "mlp",
         }
     }
@@ -61,10 +68,10 @@ impl Architecture {
     }
 
     fn parse<'a>(name: &str, options: impl Iterator<Item = &'a str>) -> Result<Self, String> {
-        let known = [Self::CONVNET, Self::ResNet18, Self::MLP]
+        let known = [Self::CONVNET, Self::ResNet18, Self::VIT, Self::MLP]
             .into_iter()
             .find(|known| known.name().eq_ignore_ascii_case(name));
-        let mut architecture = known.ok_or("the architectures are convnet, resnet18 and mlp")?;
+        let mut architecture = known.ok_or("the architectures are convnet, resnet18, vit and mlp")?;
         for option in options {
             match (&mut architecture, option) {
                 (Self::ConvNet { pooling, .. }, "pooling=average") => *pooling = Pooling::Average,
@@ -72,9 +79,21 @@ impl Architecture {
                 (Self::ConvNet { init, .. } | Self::Mlp { init }, "init=uniform") => *init = Init::Uniform,
                 (Self::ConvNet { init, .. } | Self::Mlp { init }, "init=he") => *init = Init::He,
                 (Self::ConvNet { init, .. } | Self::Mlp { init }, "init=glorot") => *init = Init::Glorot,
+                (Self::Vit(vit), _)
+                    if let Some((key @ ("depth" | "heads" | "patch"), text)) = option.split_once('=') =>
+                {
+                    let value = text.parse().ok().filter(|value| (1..=MOST_IN_OPTION).contains(value));
+                    let value =
+                        value.ok_or(format!("{key} must be a whole number from 1 to {MOST_IN_OPTION}"))?;
+                    *match key {
+                        "depth" => &mut vit.depth,
+                        "heads" => &mut vit.heads,
+                        _ => &mut vit.patch,
+                    } = value;
+                }
                 _ => {
-                    let known =
-                        "convnet takes pooling=average|max, and convnet and mlp take init=uniform|he|glorot";
+                    let known = "convnet takes pooling=average|max, convnet and mlp take init=uniform|he|glorot, \
+                                 and vit takes depth, heads and patch";
                     return Err(format!("{name} has no option {option:?}; {known}"));
                 }
             }
@@ -82,8 +101,18 @@ impl Architecture {
         Ok(architecture)
     }
 
+    /// The name of the last layer.
+    fn head(self) -> &'static str {
+        if matches!(self, Self::Vit(_)) { vit::HEAD } else { HEAD }
+    }
+
     /// The options that differ from the defaults, each after a comma.
     fn options(self) -> String {
+        if let Self::Vit(vit) = self {
+            let fields = |vit: Vit| [("depth", vit.depth), ("heads", vit.heads), ("patch", vit.patch)];
+            let changed = fields(vit).into_iter().filter(|field| !fields(Vit::DEFAULT).contains(field));
+            return changed.map(|(key, value)| format!(",{key}={value}")).collect();
+        }
         let max = matches!(self, Self::ConvNet { pooling: Pooling::Max, .. });
         let starts =
             |wanted| matches!(self, Self::ConvNet { init, .. } | Self::Mlp { init } if init == wanted);
@@ -101,9 +130,10 @@ impl NetworkSpec {
         let features = match self.architecture {
             Architecture::ConvNet { pooling, .. } => convnet::features(&mut builder, x, self.width, pooling)?,
             Architecture::ResNet18 => resnet::features(&mut builder, x, self.width)?,
+            Architecture::Vit(vit) => vit.features(&mut builder, x, &Vit::details(self.width))?,
             Architecture::Mlp { .. } => mlp::features(&mut builder, x, self.width)?,
         };
-        let logits = builder.dense(HEAD, features, classes)?;
+        let logits = builder.dense(self.architecture.head(), features, classes)?;
         Ok(builder.finish(logits)?)
     }
 
@@ -113,6 +143,7 @@ impl NetworkSpec {
         let parameters = crate::init::draw(&graph, seed, |layer| match self.architecture {
             Architecture::ConvNet { init, .. } | Architecture::Mlp { init } => init.start(layer),
             Architecture::ResNet18 => resnet::start(layer),
+            Architecture::Vit(_) => vit::start(layer),
         })?;
         Ok(Network::new(graph, &parameters)?)
     }
@@ -132,15 +163,19 @@ impl NetworkSpec {
             reason,
         };
         let named = weights::read(path, dtype, device)?;
-        let head = named.get(&format!("{HEAD}.weight")).and_then(|weight| weight.dims().first());
-        let classes = head.ok_or_else(|| mismatch(format!("the matrix {HEAD}.weight is missing")))?;
+        let head = format!("{}.weight", self.architecture.head());
+        let classes = named.get(&head).and_then(|weight| weight.dims().first());
+        let classes = classes.ok_or_else(|| mismatch(format!("the matrix {head} is missing")))?;
         let graph = self.graph(input, *classes)?;
         let parameters = graph.flatten(&named).map_err(|error| mismatch(error.to_string()))?;
         Ok(Network::new(graph, &parameters)?)
     }
 }
 
-/// The name of every architecture's last layer.
+/// The most blocks or heads of a ViT, and the largest patch.
+const MOST_IN_OPTION: usize = 1000;
+
+/// The name of the last layer, except in the ViT.
 pub(crate) const HEAD: &str = "fc";
 
 fn parse_parts<T>(

@@ -7,7 +7,7 @@ mod circular;
 mod exact;
 mod iterated;
 
-use lip_autodiff::{Geometry, Operation, tensors};
+use lip_autodiff::{Affine, Geometry, Operation, Smooth, Wiring, tensors};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -57,52 +57,84 @@ pub struct UpperBound {
 
 /// Composes the layers' norms along the graph: they multiply along a path, and add where paths join.
 pub fn upper_bound(network: &Network, options: &BoundOptions) -> Result<UpperBound> {
+    if network.graph().takes_tokens() {
+        return Err(lip_autodiff::Error::IntegerInputs.into());
+    }
+    // Refuses attention before any norm is computed.
+    compose(network.graph(), |_| 1.0)?;
     let layers = layer_norms(network, options)?;
     Ok(UpperBound {
-        value: compose(network.graph(), |layer| layers[layer].upper),
-        from_lower_ends: compose(network.graph(), |layer| layers[layer].lower),
+        value: compose(network.graph(), |layer| layers[layer].upper)?,
+        from_lower_ends: compose(network.graph(), |layer| layers[layer].lower)?,
         product: layers.iter().map(|layer| layer.upper).product(),
         layers,
     })
 }
 
-/// The bracket of each layer with weights.
+/// The bracket of each layer with weights. A batch norm's includes its frozen statistics, and a table, which
+/// only adds a constant, has the norm 1.
 pub fn layer_norms(network: &Network, options: &BoundOptions) -> Result<Vec<LayerNorm>> {
     let parameters = tensors::to_host(network.parameters())?;
-    let bracket = |layer: &lip_autodiff::Affine| {
+    let bracket = |(index, layer): (usize, &Affine)| {
         let (weights, geometry) = (&parameters[layer.weight.clone()], layer.geometry);
         if weights.iter().any(|weight| !weight.is_finite()) {
             return Err(Error::NonFiniteWeights(layer.name.clone()));
         }
-        // With a single output pixel the operator is no larger than its weights.
-        if geometry.output.pixels() == 1
-            || geometry.input.size().min(geometry.output.size()) <= options.exact_limit
-        {
-            let norm = exact::norm(geometry, weights);
+        let is_small = geometry.input.size().min(geometry.output.size()) <= options.exact_limit;
+        let known = match layer.wiring {
+            Wiring::Table => Some(1.0),
+            Wiring::Scale => Some(largest_factor(network.graph(), index, weights)),
+            // With a single output pixel the operator is no larger than its weights.
+            Wiring::Convolution => {
+                (is_small || geometry.output.pixels() == 1).then(|| exact::norm(geometry, weights))
+            }
+        };
+        if let Some(norm) = known {
             return Ok(LayerNorm { layer: layer.name.clone(), lower: norm, upper: norm });
         }
         let upper = circular::norm(geometry, weights);
         let lower = iterated::norm(geometry, weights, network.parameters(), options)?;
         Ok(LayerNorm { layer: layer.name.clone(), lower: lower.min(upper), upper })
     };
-    network.graph().layers().par_iter().map(bracket).collect()
+    network.graph().layers().par_iter().enumerate().map(bracket).collect()
 }
 
-fn compose(graph: &Graph, layer_norm: impl Fn(usize) -> f64) -> f64 {
+/// max |γ·s| over the channels of a normalisation, where s is its frozen factor if it has one.
+fn largest_factor(graph: &Graph, index: usize, gammas: &[f64]) -> f64 {
+    let frozen = graph.terms().find_map(|term| match term.operation {
+        Operation::Scale { layer, frozen } if layer == index => Some(&graph.constants()[frozen?].values),
+        _ => None,
+    });
+    let factors =
+        gammas.iter().enumerate().map(|(at, gamma)| gamma * frozen.map_or(1.0, |frozen| frozen[at]));
+    factors.fold(0.0, |largest, factor| factor.abs().max(largest))
+}
+
+fn compose(graph: &Graph, layer_norm: impl Fn(usize) -> f64) -> Result<f64> {
     let mut bounds = vec![1.0];
     for stage in &graph.stages()[1..] {
         let terms = stage.terms.iter().map(|term| {
             let norm = match term.operation {
-                Operation::Affine(layer) => layer_norm(layer),
+                Operation::Affine(layer) | Operation::Scale { layer, .. } => layer_norm(layer),
+                Operation::Lookup { .. } => 0.0,
+                Operation::Shift { factor, .. } => factor.abs(),
+                // The largest slopes, rounded up.
+                Operation::Smooth(Smooth::Gelu) => 1.13,
+                Operation::Smooth(Smooth::Silu) => 1.1,
+                Operation::Smooth(Smooth::Tanh) => 1.0,
+                Operation::Smooth(Smooth::Normalise { epsilon }) => epsilon.sqrt().recip(),
+                Operation::Smooth(Smooth::Softmax { .. } | Smooth::TokenScores { .. })
+                | Operation::Scores { .. }
+                | Operation::Mix { .. } => return Err(Error::Unbounded),
                 // ‖A‖₂² ≤ ‖A‖₁·‖A‖∞, and each row sums to at most 1.
                 Operation::Average(geometry) => (overlap(geometry) / geometry.window.taps() as f64).sqrt(),
                 Operation::Max(geometry) => overlap(geometry).sqrt(),
             };
-            norm * bounds[term.input]
+            Ok(norm * bounds[term.input])
         });
-        bounds.push(terms.sum());
+        bounds.push(terms.sum::<Result<f64>>()?);
     }
-    bounds[bounds.len() - 1]
+    Ok(bounds[bounds.len() - 1])
 }
 
 /// The most windows that share a pixel.

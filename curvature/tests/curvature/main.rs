@@ -6,3 +6,4 @@ mod oracles;
 mod support;
 mod theorems;
 mod traces;
+mod transformers;

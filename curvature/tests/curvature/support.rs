@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lip_curvature::autodiff::{InstructionSet, files, random, tensors};
 use lip_curvature::{Backend, DType, Device, Examples, Network, Shape, Tensor};
@@ -9,13 +9,30 @@ use proptest::prelude::ProptestConfig;
 use proptest::test_runner::RngSeed;
 use rand::Rng;
 
+/// Tensors from PyTorch, and the graph that they belong to.
+pub struct Fixture {
+    pub tensors: HashMap<String, Tensor>,
+    graph: lip_curvature::Graph,
+}
+
 /// One case written by `peer/oracles.py`.
 pub struct Oracle {
     pub name: &'static str,
     pub examples: Examples,
     pub scalars: serde_json::Value,
-    tensors: HashMap<String, Tensor>,
-    graph: lip_curvature::Graph,
+    fixture: Fixture,
+}
+
+impl std::ops::Deref for Oracle {
+    type Target = Fixture;
+
+    fn deref(&self) -> &Fixture {
+        &self.fixture
+    }
+}
+
+fn path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracles").join(name)
 }
 
 impl Oracle {
@@ -26,9 +43,10 @@ impl Oracle {
             ("convnet-odd-sides", "convnet:1"),
             ("convnet-max", "convnet:2,pooling=max"),
             ("resnet18", "resnet18:1"),
+            ("vit", "vit:6,depth=2,heads=2"),
         ];
         cases.into_iter().map(|(name, spec)| {
-            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracles").join(name);
+            let path = path(name);
             let tensors = files::read_tensors(&path.with_extension("safetensors")).unwrap();
             let scalars =
                 serde_json::from_slice(&std::fs::read(path.with_extension("json")).unwrap()).unwrap();
@@ -40,8 +58,18 @@ impl Oracle {
                 .unwrap()
                 .graph(examples.shape(), tensors["logits"].dim(1).unwrap())
                 .unwrap();
-            Self { name, examples, scalars, tensors, graph }
+            Self { name, examples, scalars, fixture: Fixture { tensors, graph } }
         })
+    }
+
+    pub fn scalar(&self, name: &str) -> f64 {
+        self.scalars[name].as_f64().unwrap()
+    }
+}
+
+impl Fixture {
+    pub fn read(name: &str, graph: lip_curvature::Graph) -> Self {
+        Self { tensors: files::read_tensors(&path(name).with_extension("safetensors")).unwrap(), graph }
     }
 
     /// The network on every kernel set, each with the agreement expected of it.
@@ -68,10 +96,6 @@ impl Oracle {
 
     pub fn values(&self, name: &str) -> Vec<f64> {
         host(&self.tensors[name])
-    }
-
-    pub fn scalar(&self, name: &str) -> f64 {
-        self.scalars[name].as_f64().unwrap()
     }
 }
 

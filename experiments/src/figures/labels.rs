@@ -18,6 +18,7 @@ pub fn network(architecture: Architecture) -> &'static str {
     match architecture {
         Architecture::ConvNet { .. } => "ConvNet",
         Architecture::ResNet18 => "ResNet18",
+        Architecture::Vit(_) => "ViT",
         Architecture::Mlp { .. } => "MLP",
     }
 }

@@ -4,14 +4,16 @@
 //! K pullbacks give it exactly, and a pullback of Sₙ·z for random signs z gives it without bias.
 //! Where f is linear in each single parameter, H and G have the same diagonal.
 
-use lip_autodiff::{Graph, Group, Masks, Operation, Pass, random, softmax, tensors};
-use lip_estimators::{BoxError, RunningMean, SamplingOptions, SymmetricOperator};
+mod products;
+
+use lip_autodiff::{Group, Masks, Pass, random, softmax, tensors};
+use lip_estimators::RunningMean;
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use crate::lipschitz::one_hot;
 use crate::samples::sampling_error;
-use crate::{Curvature, Error, Estimate, FlatVector, Matrix, PerSample, Result};
+use crate::{Curvature, Error, Estimate, Matrix, PerSample, Result};
 
 /// One sample in this many is treated exactly: those with the largest 1 − ‖p‖².
 /// In an interpolating network they carry most of the trace.
@@ -29,11 +31,18 @@ pub enum TraceMethod {
         /// The standard error as a share of the trace.
         relative_error: f64,
     },
-    /// One pullback for each class.
+    /// One pullback for each class. The Hessian of a network that is not piecewise linear takes one product for
+    /// each parameter instead, and at most 20,000.
     Exact,
-    /// Exact on the least certain tenth of the samples, with random pullbacks on the others.
+    /// Exact on the least certain tenth of the samples, with random pullbacks on the others. It is refused for
+    /// the Hessian of a network that is not piecewise linear.
     Sampled {
         /// Pullbacks for each of those others: at least 2.
+        probes: usize,
+    },
+    /// For such a Hessian: tr G, plus Hutchinson's estimate of tr(H − G), which varies far less than that of tr H.
+    Corrected {
+        /// The number of products: at least 2.
         probes: usize,
     },
     /// The paper's: the mean of zᵀAz over random signs z, each a product over all samples. It uses 100.
@@ -58,13 +67,13 @@ pub struct Trace {
     pub layers: Vec<(String, Estimate)>,
     /// The method that gave it. Never `Auto`.
     pub method: TraceMethod,
-    /// Each sample's term of the mean. Hutchinson's method has none.
+    /// Each sample's term of the mean. The methods that take products have none.
     pub per_sample: Option<PerSample>,
 }
 
 impl Trace {
     /// The trace over a `population` from which the examples were drawn at random, with both of its errors.
-    /// `None` for Hutchinson's method.
+    /// `None` for the methods that take products.
     pub fn in_population(&self, population: usize) -> Option<Estimate> {
         let terms = self.per_sample.as_ref()?.values();
         // The spread of the terms holds the probes' noise already, but the finite population shrinks that part too.
@@ -83,13 +92,18 @@ type Term = Vec<(f64, f64)>;
 impl Curvature<'_> {
     /// The trace, whole and by layer. Probes are keyed by the seed and the sample, not by the batch.
     pub fn trace(&self, method: TraceMethod, seed: u64) -> Result<Trace> {
-        if let TraceMethod::Sampled { probes } | TraceMethod::Hutchinson { probes } = method {
+        if let TraceMethod::Sampled { probes }
+        | TraceMethod::Hutchinson { probes }
+        | TraceMethod::Corrected { probes } = method
+        {
             Error::require(probes >= FEWEST_PROBES, "the number of probes", probes as f64, "at least 2")?;
         }
         match (method, self.matrix) {
             (TraceMethod::Hutchinson { probes }, _) => self.hutchinson(probes, seed),
             (_, Matrix::EmpiricalFisher | Matrix::GradientNoise) => self.gradient_trace(),
+            (_, Matrix::Hessian) if !self.network.graph().is_piecewise_linear() => self.curved(method, seed),
             (TraceMethod::Auto { relative_error }, _) => self.cheapest(relative_error, seed),
+            (TraceMethod::Corrected { .. }, _) => self.trace(TraceMethod::Exact, seed),
             (TraceMethod::Exact, _) => self.summarise(method, self.factor_terms(&self.all_samples(), None)?),
             (TraceMethod::Sampled { probes }, _) => {
                 let (hard, easy) = self.strata()?;
@@ -145,7 +159,6 @@ impl Curvature<'_> {
 
     /// The terms of tr G at `samples`: exact, or from this many probes with this seed.
     fn factor_terms(&self, samples: &[usize], probes: Option<(usize, u64)>) -> Result<Vec<Term>> {
-        assert_diagonals_agree(self.network.graph());
         let classes = self.network.graph().output_count();
         self.terms(
             samples,
@@ -245,48 +258,8 @@ impl Curvature<'_> {
         })
     }
 
-    fn hutchinson(&self, probes: usize, seed: u64) -> Result<Trace> {
-        // Each probe's zᵀAz also splits by layer, without bias.
-        let mut by_layer = vec![RunningMean::default(); self.layers.len()];
-        let mut record = |probe: &FlatVector| -> Result<FlatVector, BoxError> {
-            let (product, mut start) = (self.product(&probe.0)?, 0);
-            for (mean, len) in by_layer.iter_mut().zip(self.layers.iter().map(|layer| layer.range().len())) {
-                mean.push(tensors::dot(&probe.0.narrow(0, start, len)?, &product.narrow(0, start, len)?)?);
-                start += len;
-            }
-            Ok(FlatVector(product))
-        };
-        let operator = lip_estimators::from_fn(self.space(), |block| block.iter().map(&mut record).collect());
-        let found = lip_estimators::hutchinson(
-            operator,
-            &SamplingOptions { seed, ..SamplingOptions::fixed(probes) },
-        )?;
-        // With as many probes as rows, the estimator sums over unit vectors instead.
-        let exact = found.stop == lip_estimators::Stop::Exact;
-        let layers = self.layers.iter().zip(by_layer).map(|(layer, mean)| {
-            let value = mean.mean().unwrap_or(0.0) * if exact { mean.count() as f64 } else { 1.0 };
-            (
-                layer.name.clone(),
-                Estimate { value, std_error: mean.std_error().filter(|_| !exact).unwrap_or(0.0) },
-            )
-        });
-        Ok(Trace {
-            total: Estimate { value: found.value, std_error: found.std_error },
-            layers: layers.collect(),
-            method: TraceMethod::Hutchinson { probes },
-            per_sample: None,
-        })
-    }
-
     fn all_samples(&self) -> Vec<usize> {
         (0..self.examples.count()).collect()
-    }
-}
-
-/// tr H = tr G holds for these kinds, as no two layers share weights. A new kind must be decided here.
-fn assert_diagonals_agree(graph: &Graph) {
-    for term in graph.stages().iter().flat_map(|stage| &stage.terms) {
-        let (Operation::Affine(_) | Operation::Average(_) | Operation::Max(_)) = term.operation;
     }
 }
 
