@@ -34,7 +34,7 @@ pub(super) const ALL_LANES: u8 = 2;
 /// How far ahead weights are prefetched. Wide layers stream theirs from main memory.
 const PREFETCH_VECTORS: usize = 64;
 
-/// The most rows in a tile. A tile never straddles two panels.
+/// The most rows in a tile. A tile of packed weights never straddles two panels.
 const TILE_ROWS: usize = 8;
 
 /// `FORM` is one of the three constants above.
@@ -100,19 +100,20 @@ impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
             return;
         }
         self.check_bounds(repeat);
-        let most_rows = if S::REGISTER_COUNT >= 32 { TILE_ROWS.min(S::LANES) } else { 4 };
-        let tile_rows = if self.rows <= S::LANES { even_share(self.rows, most_rows) } else { most_rows };
-        let tile_columns = match most_columns::<S>(tile_rows) {
+        let tile_columns = match most_columns::<S>(self.tile_rows(usize::MAX)) {
             8 if self.columns.len() >= 8 => 8,
             most => even_share(self.columns.len(), most.min(4)),
         };
-        let whole_rows = self.rows - self.rows % tile_rows;
+        let mut rest = self.columns;
+        // Whole tiles, then a tile of up to four columns, then one of the few that are left.
+        let parts: [_; 3] = std::array::from_fn(|_| {
+            let width = if rest.len() >= tile_columns { tile_columns } else { rest.len().clamp(1, 4) };
+            let (columns, tile_rows) = (rest, self.tile_rows(width));
+            rest = &columns[columns.len() - columns.len() % width..];
+            (&columns[..columns.len() - rest.len()], width, tile_rows, self.rows - self.rows % tile_rows)
+        });
         for index in 0..repeat.count {
-            let mut rest = self.columns;
-            while !rest.is_empty() {
-                let width = if rest.len() >= tile_columns { tile_columns } else { rest.len().min(4) };
-                let columns;
-                (columns, rest) = rest.split_at(rest.len() - rest.len() % width);
+            for &(columns, width, tile_rows, whole_rows) in parts.iter().filter(|part| !part.0.is_empty()) {
                 for (rows, height) in
                     [(0..whole_rows, tile_rows), (whole_rows..self.rows, self.rows - whole_rows)]
                 {
@@ -127,6 +128,17 @@ impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
                 }
             }
         }
+    }
+
+    /// With few registers and few columns, taller tiles give enough independent sums to hide a product's latency.
+    fn tile_rows(&self, columns: usize) -> usize {
+        let most = match columns {
+            _ if S::REGISTER_COUNT >= 32 || S::LANES < TILE_ROWS => TILE_ROWS.min(S::LANES),
+            1 => TILE_ROWS,
+            2 if FORM != WEIGHTS && self.rows > S::LANES => 6,
+            _ => 4,
+        };
+        if self.rows <= S::LANES { even_share(self.rows, most) } else { most }
     }
 
     /// `a_step` and `b_step`, as constants where the form fixes them.
@@ -156,7 +168,8 @@ impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
         let run_fits = |&Run { a, b, len }: &Run| {
             len == 0 || a_fits(a + (len - 1) * self.a_step) && b_fits(b + (len - 1) * self.b_step)
         };
-        let rows_ascend = self.a_panel >= S::LANES * Self::ROW_STRIDE;
+        let rows_ascend =
+            if FORM == WEIGHTS { self.a_panel >= S::LANES } else { self.a_panel == S::LANES * S::LANES };
         assert!(self.steps() == (self.a_step, self.b_step));
         assert!(rows_ascend && self.bias.is_none_or(a_fits) && self.runs.iter().all(run_fits));
     }
