@@ -134,6 +134,8 @@ const std::map<std::string, Operation> OPERATIONS = {
     {"cast", unary([](double x) { return x; })},
     {"ucopy", unary([](double x) { return x; })},
     {"usqr", unary([](double x) { return x * x; })},
+    {"usqrt", unary([](double x) { return std::sqrt(x); })},
+    {"bdiv", binary(std::divides())},
     {"badd", binary(std::plus())},
     {"bsub", binary(std::minus())},
     {"bmul", binary(std::multiplies())},

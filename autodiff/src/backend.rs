@@ -73,7 +73,11 @@ impl Backend {
             Self::Auto => Self::Candle { batch_size: None }.compile(graph, parameters),
             Self::Tuned(_) if !tunable => Err(Error::NotTunable),
             Self::Tuned(set) => tuned::find(set).ok_or(Error::InstructionSet(set))?(graph, parameters),
-            Self::Gpu { batch_size } => Ok(Box::new(Program::new(GpuKernels::new(graph, parameters, batch_size)?, graph, parameters)?)),
+            Self::Gpu { batch_size } => Ok(Box::new(Program::new(
+                GpuKernels::new(graph, parameters, batch_size)?,
+                graph,
+                parameters,
+            )?)),
             Self::Candle { batch_size } => {
                 Ok(Box::new(Program::new(CandleKernels::new(parameters, batch_size), graph, parameters)?))
             }

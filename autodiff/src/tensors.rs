@@ -79,7 +79,12 @@ pub fn add_normalised(y: &mut Tensor, scale: f64, [x, squares]: [&Tensor; 2], ep
 }
 
 /// Applies `each` in place to float32 on the CPU, or else replaces y by what `whole` makes of it.
-fn update(y: &mut Tensor, operands: [&Tensor; 2], each: impl Fn(f32, f32, f32) -> f32, whole: impl FnOnce(&Tensor) -> candle_core::Result<Tensor>) -> Result<()> {
+fn update(
+    y: &mut Tensor,
+    operands: [&Tensor; 2],
+    each: impl Fn(f32, f32, f32) -> f32,
+    whole: impl FnOnce(&Tensor) -> candle_core::Result<Tensor>,
+) -> Result<()> {
     operands.iter().try_for_each(|x| Error::check_dimensions("the addend", y.dims(), x.dims()))?;
     if is_plain_f32(y) && operands.iter().all(|x| is_plain_f32(x) && !share_storage(y, x)) {
         y.inplace_op3(operands[0], operands[1], &Update(each))?;
@@ -118,7 +123,15 @@ impl<F: Fn(f32, f32, f32) -> f32> InplaceOp3 for Update<F> {
         "update"
     }
 
-    fn cpu_fwd(&self, y: &mut CpuStorage, y_at: &Layout, a: &CpuStorage, a_at: &Layout, b: &CpuStorage, b_at: &Layout) -> candle_core::Result<()> {
+    fn cpu_fwd(
+        &self,
+        y: &mut CpuStorage,
+        y_at: &Layout,
+        a: &CpuStorage,
+        a_at: &Layout,
+        b: &CpuStorage,
+        b_at: &Layout,
+    ) -> candle_core::Result<()> {
         let (CpuStorage::F32(y), CpuStorage::F32(a), CpuStorage::F32(b)) = (y, a, b) else {
             candle_core::bail!("an update in place needs f32")
         };

@@ -11,30 +11,49 @@ use crate::{Error, Result, Tensor};
 pub struct Checkpoint {
     /// The number of completed epochs.
     pub epoch: usize,
+    /// The number of steps taken.
+    pub steps: usize,
     /// The flat parameter vector.
     pub parameters: Tensor,
-    /// SGD's velocity.
+    /// SGD's velocity, or Adam's mean gradient.
     pub velocity: Tensor,
+    /// Adam's mean squared gradient.
+    pub squares: Option<Tensor>,
 }
 
 impl Checkpoint {
-    /// Writes a safetensors file with the three fields. A file that is there is replaced whole or not at all.
+    /// Writes a safetensors file with its fields. A file that is there is replaced whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let epoch = Tensor::new(self.epoch as i64, &Device::Cpu)?;
-        let named =
-            [("epoch", epoch), ("parameters", self.parameters.clone()), ("velocity", self.velocity.clone())];
+        let count = |count: usize| Tensor::new(count as i64, &Device::Cpu);
+        let Self { epoch, steps, parameters, velocity, squares } = self.clone();
+        let named = [
+            ("epoch", count(epoch)?),
+            ("steps", count(steps)?),
+            ("parameters", parameters),
+            ("velocity", velocity),
+        ];
+        let named = named.into_iter().chain(squares.map(|squares| ("squares", squares)));
         Ok(files::write_tensors(path.as_ref(), named.map(|(name, tensor)| (name.into(), tensor)))?)
     }
 
     /// Reads what [`save`](Self::save) wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mut named = files::read_tensors(path).map_err(|error| Error::file(path, error))?;
-        let mut take =
-            |name| named.remove(name).ok_or_else(|| Error::file(path, format!("it has no tensor {name}")));
-        let epoch = take("epoch")?.to_scalar::<i64>().ok().and_then(|epoch| epoch.try_into().ok());
-        let epoch = epoch.ok_or_else(|| Error::file(path, "its epoch is not a count"))?;
-        Ok(Self { epoch, parameters: take("parameters")?, velocity: take("velocity")? })
+        let named = files::read_tensors(path).map_err(|error| Error::file(path, error))?;
+        let take = |name| {
+            named.get(name).cloned().ok_or_else(|| Error::file(path, format!("it has no tensor {name}")))
+        };
+        let count = |name| {
+            let count = take(name)?.to_scalar::<i64>().ok().and_then(|count| count.try_into().ok());
+            count.ok_or_else(|| Error::file(path, format!("its {name} is not a count")))
+        };
+        let (parameters, velocity, squares) = (take("parameters")?, take("velocity")?, take("squares").ok());
+        Ok(Self { epoch: count("epoch")?, steps: count("steps")?, parameters, velocity, squares })
+    }
+
+    pub(crate) fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let (parameters, velocity) = (map(&self.parameters)?, map(&self.velocity)?);
+        Ok(Self { parameters, velocity, squares: self.squares.as_ref().map(map).transpose()?, ..*self })
     }
 }
 

@@ -18,6 +18,10 @@ pub enum Error {
     Setting { setting: &'static str, value: f64, requirement: String },
     #[error("training diverged in epoch {epoch}: the loss or the weights are no longer finite")]
     Diverged { epoch: usize },
+    #[error("the checkpoint is that of another optimiser")]
+    OtherOptimiser,
+    #[error("the byte-pair encoding failed: {0}")]
+    Tokeniser(Box<dyn std::error::Error + Send + Sync>),
     #[error(transparent)]
     Network(#[from] lip_autodiff::Error),
 }

@@ -1,4 +1,4 @@
-//! Image data sets, label noise and reproducible SGD.
+//! Image data sets, label noise, parallel [text], and reproducible SGD and Adam.
 //!
 //! ```
 //! use lip_models::NetworkSpec;
@@ -20,14 +20,17 @@
 
 mod checkpoint;
 mod data;
+mod descent;
 mod error;
+mod optimiser;
 mod settings;
-mod sgd;
+pub mod text;
 mod trainer;
 
 pub use checkpoint::{Checkpoint, log_spaced_epochs};
 pub use data::{DataSet, Source, fingerprint};
 pub use error::{Error, Result};
 pub use lip_autodiff::{self as autodiff, Examples, Loss, Network, Tensor};
+pub use optimiser::Optimiser;
 pub use settings::Settings;
 pub use trainer::{Summary, Trainer};

@@ -2,14 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Loss, Result};
+use crate::{Error, Loss, Optimiser, Result};
 
-/// SGD with momentum and warm-up. The defaults are the paper's for the ConvNet.
+/// An optimiser with a warm-up. The defaults are the paper's for the ConvNet.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
+    /// The rule of a step.
+    pub optimiser: Optimiser,
     /// The learning rate η after the warm-up.
     pub rate: f64,
-    /// μ in PyTorch's form: v ← μv + g, then θ ← θ − ηv.
+    /// SGD's momentum, or Adam's β₁.
     pub momentum: f64,
     /// Samples in a step. An epoch's last batch may be smaller.
     pub batch_size: usize,
@@ -24,6 +26,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            optimiser: Optimiser::Sgd,
             rate: 5e-3,
             momentum: 0.9,
             batch_size: 128,
@@ -37,18 +40,7 @@ impl Default for Settings {
 impl Settings {
     /// Checks that each setting is in its range.
     pub fn check(&self) -> Result<()> {
-        Error::require(
-            self.rate > 0.0 && self.rate.is_finite(),
-            "the learning rate",
-            self.rate,
-            "positive and finite",
-        )?;
-        Error::require(
-            (0.0..1.0).contains(&self.momentum),
-            "the momentum",
-            self.momentum,
-            "at least 0 and below 1",
-        )?;
+        self.optimiser.check(self.rate, self.momentum)?;
         Error::require(self.batch_size > 0, "the batch size", 0.0, "at least 1")
     }
 

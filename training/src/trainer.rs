@@ -5,7 +5,7 @@ use lip_autodiff::{random, tensors};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use crate::sgd::Sgd;
+use crate::descent::Descent;
 use crate::{Checkpoint, Error, Examples, Network, Result, Settings};
 
 /// A network in training, on the device of its parameters.
@@ -16,7 +16,7 @@ use crate::{Checkpoint, Error, Examples, Network, Result, Settings};
 pub struct Trainer {
     network: Network,
     settings: Settings,
-    sgd: Sgd,
+    descent: Descent,
     epoch: usize,
 }
 
@@ -31,10 +31,11 @@ pub struct Summary {
 
 impl Trainer {
     /// Starts from the network's present parameters.
-    pub fn new(network: Network, settings: Settings) -> Result<Self> {
+    pub fn new(mut network: Network, settings: Settings) -> Result<Self> {
         settings.check()?;
-        let sgd = Sgd::new(&network, &network.parameters().zeros_like()?, settings.loss)?;
-        Ok(Self { network, settings, sgd, epoch: 0 })
+        let start = settings.optimiser.start(&network)?;
+        let descent = Descent::resume(&mut network, &start, &settings)?;
+        Ok(Self { network, settings, descent, epoch: 0 })
     }
 
     /// The network as trained so far.
@@ -72,7 +73,12 @@ impl Trainer {
             return Err(lip_autodiff::Error::NoSamples.into());
         }
         let (rate, momentum) = (self.settings.rate_after(self.epoch), self.settings.momentum);
-        let mean = self.sgd.run(&mut self.network, examples, Batches { order, size, rate, momentum })?;
+        let mean = self.descent.run(
+            &mut self.network,
+            examples,
+            Batches { order, size, rate, momentum },
+            &self.settings,
+        )?;
         if mean.loss.is_finite() { Ok(mean) } else { Err(Error::Diverged { epoch: self.epoch + 1 }) }
     }
 
@@ -91,18 +97,12 @@ impl Trainer {
 
     /// Everything needed to go on from here.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        Ok(Checkpoint {
-            epoch: self.epoch,
-            parameters: self.network.parameters().clone(),
-            velocity: self.sgd.velocity()?,
-        })
+        self.descent.checkpoint(self.epoch)
     }
 
     /// Goes on from a checkpoint of the same network and settings, made on any device.
     pub fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        self.network.graph().check_flat("the checkpoint's velocity", &checkpoint.velocity)?;
-        self.network.set_parameters(&checkpoint.parameters)?;
-        self.sgd = Sgd::new(&self.network, &checkpoint.velocity, self.settings.loss)?;
+        self.descent = Descent::resume(&mut self.network, checkpoint, &self.settings)?;
         self.epoch = checkpoint.epoch;
         Ok(())
     }

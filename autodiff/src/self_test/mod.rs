@@ -81,7 +81,10 @@ pub(crate) fn require_once(device: &Device) -> Result<()> {
         return Ok(());
     }
     let short = cases::ALL.iter().filter(|case| case.in_short_form);
-    let mut checks = short.flat_map(|case| passes::check(case, device)).chain(tokens::check(device)).chain(training::check(device));
+    let mut checks = short
+        .flat_map(|case| passes::check(case, device))
+        .chain(tokens::check(device))
+        .chain(training::check(device));
     if let Some(check) = checks.find(|check| !check.passed()) {
         return Err(Error::SelfTest { device: gpu::name(device)?, fault: check.to_string() });
     }

@@ -21,7 +21,9 @@ const PASSES: [(&str, Compute); 5] = [
         Ok(norms.into_iter().flat_map(|norms| [norms.one_hot, norms.embedded]).collect())
     }),
     ("gradient norms", |network, batch| {
-        Ok(network.run(Pass::over(batch), |group| group.gradient_norms(&rows(group, 0, group.classes())))?.values)
+        Ok(network
+            .run(Pass::over(batch), |group| group.gradient_norms(&rows(group, 0, group.classes())))?
+            .values)
     }),
     ("Hessian product", |network, batch| {
         to_host(&TokenLoss::new(network, batch, SMOOTHING)?.hessian_product(&direction(network)?)?)
@@ -33,7 +35,8 @@ pub(super) fn check(device: &Device) -> [Check; PASSES.len()] {
         Check::new("translation", pass, FLOAT32_TOLERANCE, || {
             let (graph, batch) = (graph()?, batch()?);
             let parameters = Tensor::from_iter(uniform("parameters", graph.parameter_count()), &Device::Cpu)?;
-            let network = Network::with_backend(graph.clone(), &parameters.to_device(device)?, backend(device))?;
+            let network =
+                Network::with_backend(graph.clone(), &parameters.to_device(device)?, backend(device))?;
             let reference = Network::new(graph, &parameters.to_dtype(DType::F64)?)?;
             relative_error(&compute(&network, &batch)?, &compute(&reference, &batch)?)
         })
@@ -49,7 +52,8 @@ fn graph() -> Result<Graph> {
     let target = builder.add_sinusoids(target)?;
     let own = builder.attention([target; 3], 2, Mask { causal: true, padding: None })?;
     let queries = builder.linear("queries", own, 6)?;
-    let mixed = builder.attention([queries, source, source], 3, Mask { causal: false, padding: Some(SOURCE) })?;
+    let mixed =
+        builder.attention([queries, source, source], 3, Mask { causal: false, padding: Some(SOURCE) })?;
     let logits = builder.unembed(table, mixed)?;
     let scores = builder.token_scores(logits, LABELS)?;
     builder.finish(scores)

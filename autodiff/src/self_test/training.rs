@@ -48,7 +48,9 @@ pub(super) fn check(device: &Device) -> [Check; 6] {
     };
     let replayed = |case: &Case, rule| {
         let steps = |replays| on_gpu(case, device, rule, Rounding::Tf32, replays);
-        Check::new(case.name, "graph against plain steps", REPLAY_TOLERANCE, || worst(&steps(true)?, &steps(false)?))
+        Check::new(case.name, "graph against plain steps", REPLAY_TOLERANCE, || {
+            worst(&steps(true)?, &steps(false)?)
+        })
     };
     let [sgd, squared] = [Loss::CrossEntropy, Loss::Squared].map(Rule::Sgd);
     [

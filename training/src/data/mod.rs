@@ -52,16 +52,7 @@ impl DataSet {
 
     /// Keeps `count` training examples, drawn by a fixed seed. Smaller draws lie within larger ones.
     pub fn with_train_size(&self, count: usize) -> Result<Self> {
-        let all = self.train.count();
-        Error::require(
-            (1..=all).contains(&count),
-            "the training set's size",
-            count as f64,
-            &format!("from 1 to {all}"),
-        )?;
-        let mut kept = shuffled(all, 0, "training subset");
-        kept.truncate(count);
-        kept.sort_unstable();
+        let kept = subset(self.train.count(), count)?;
         Ok(Self { train: self.train.select(&kept)?, ..self.clone() })
     }
 }
@@ -78,7 +69,21 @@ pub fn fingerprint(examples: &Examples) -> Result<String> {
     Ok(format!("{:x}", hash.finalize()))
 }
 
-fn shuffled(count: usize, seed: u64, purpose: &str) -> Vec<usize> {
+/// `count` of the indices below `all`, in order. Smaller draws lie within larger ones.
+pub(crate) fn subset(all: usize, count: usize) -> Result<Vec<usize>> {
+    Error::require(
+        (1..=all).contains(&count),
+        "the training set's size",
+        count as f64,
+        &format!("from 1 to {all}"),
+    )?;
+    let mut kept = shuffled(all, 0, "training subset");
+    kept.truncate(count);
+    kept.sort_unstable();
+    Ok(kept)
+}
+
+pub(crate) fn shuffled(count: usize, seed: u64, purpose: &str) -> Vec<usize> {
     let mut order: Vec<usize> = (0..count).collect();
     order.shuffle(&mut random::stream(seed, purpose, 0));
     order

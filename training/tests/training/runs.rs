@@ -1,6 +1,8 @@
 use lip_models::NetworkSpec;
 use lip_training::autodiff::tensors;
-use lip_training::{Checkpoint, DataSet, Error, Settings, Source, Trainer, log_spaced_epochs};
+use lip_training::{
+    Checkpoint, DataSet, Error, Loss, Optimiser, Settings, Source, Trainer, log_spaced_epochs,
+};
 
 fn data(count: usize) -> DataSet {
     Source::FashionSmall.load("").unwrap().with_train_size(count).unwrap()
@@ -63,6 +65,34 @@ fn a_checkpoint_goes_on_with_the_same_bits() {
     checkpoint.save(&path).unwrap();
     resumed.restore(&Checkpoint::load(&path).unwrap()).unwrap();
     assert_eq!(after(4, &mut resumed, &data), end);
+}
+
+#[test]
+fn adam_follows_its_formulas_across_a_checkpoint() {
+    let settings =
+        Settings { optimiser: Optimiser::ADAM, rate: 0.01, warmup_epochs: 0, ..Settings::default() };
+    let data = data(20);
+    let mut adam = trainer(&data, "mlp:5", settings);
+    let mut want = after(0, &mut adam, &data);
+    let mut moments = vec![[0.0; 2]; want.len()];
+    for step in 1..=4 {
+        let gradient =
+            tensors::to_host(&adam.network().gradient(&data.train, Loss::CrossEntropy).unwrap().vector)
+                .unwrap();
+        for ((weight, [m, v]), g) in want.iter_mut().zip(&mut moments).zip(gradient) {
+            (*m, *v) = (0.9 * *m + 0.1 * g, 0.999 * *v + 0.001 * g * g);
+            *weight -=
+                0.01 * *m / (1.0 - 0.9f64.powi(step)) / ((*v / (1.0 - 0.999f64.powi(step))).sqrt() + 1e-8);
+        }
+        assert!(after(1, &mut adam, &data).iter().zip(&want).all(|(got, want)| (got - want).abs() < 1e-5));
+        let checkpoint = adam.checkpoint().unwrap();
+        adam = trainer(&data, "mlp:5", settings);
+        adam.restore(&checkpoint).unwrap();
+        assert!(matches!(
+            trainer(&data, "mlp:5", Settings::default()).restore(&checkpoint),
+            Err(Error::OtherOptimiser)
+        ));
+    }
 }
 
 #[test]

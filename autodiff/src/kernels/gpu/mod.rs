@@ -76,7 +76,13 @@ impl GpuKernels {
         let driver: Box<dyn Driver> = cuda::connect(device)?;
         let free_bytes = if batch_size.is_none() { cuda::free_bytes(device)? } else { 0 };
         let buffer_size = if graph.takes_tokens() { 0 } else { layout::buffer_size(graph) };
-        Ok(Self { queue: Queue::new(driver, device), rounding: Rounding::Float32, buffer_size, batch_size, free_bytes })
+        Ok(Self {
+            queue: Queue::new(driver, device),
+            rounding: Rounding::Float32,
+            buffer_size,
+            batch_size,
+            free_bytes,
+        })
     }
 
     /// Makes a buffer ready to take `rows` samples, and returns its address.
@@ -291,23 +297,56 @@ impl Kernels for GpuKernels {
         sums::gradient_norms(&self.queue, layer, x, c, rows)
     }
 
-    fn scale(&self, scaling: Scaling<'_, Self>, weights: &Option<Memory>, x: &Buffer, sink: Sink<'_, Buffer>, _: &mut Scratch) -> Result<()> {
+    fn scale(
+        &self,
+        scaling: Scaling<'_, Self>,
+        weights: &Option<Memory>,
+        x: &Buffer,
+        sink: Sink<'_, Buffer>,
+        _: &mut Scratch,
+    ) -> Result<()> {
         scale::apply(self, &scaling, weights, x, sink)
     }
 
-    fn add_scale_gradient(&self, scaling: Scaling<'_, Self>, x_and_c: [&Buffer; 2], sum: &mut Gradient, scratch: &mut Scratch) -> Result<()> {
+    fn add_scale_gradient(
+        &self,
+        scaling: Scaling<'_, Self>,
+        x_and_c: [&Buffer; 2],
+        sum: &mut Gradient,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
         scale::add_gradient(&self.queue, &scaling, x_and_c, sum, scratch)
     }
 
-    fn scale_gradient_norms(&self, scaling: Scaling<'_, Self>, x_and_c: [&Buffer; 2], _: usize, scratch: &mut Scratch) -> Result<Vec<[f64; 2]>> {
+    fn scale_gradient_norms(
+        &self,
+        scaling: Scaling<'_, Self>,
+        x_and_c: [&Buffer; 2],
+        _: usize,
+        scratch: &mut Scratch,
+    ) -> Result<Vec<[f64; 2]>> {
         scale::gradient_norms(&self.queue, &scaling, x_and_c, scratch)
     }
 
-    fn look_up(&self, layer: &Layer, table: &Option<Memory>, ids: Ids, tokens: Tokens<'_, Buffer>, sink: Sink<'_, Buffer>) -> Result<()> {
+    fn look_up(
+        &self,
+        layer: &Layer,
+        table: &Option<Memory>,
+        ids: Ids,
+        tokens: Tokens<'_, Buffer>,
+        sink: Sink<'_, Buffer>,
+    ) -> Result<()> {
         sequences::look_up(self, layer, filled(table)?, ids, &tokens, sink)
     }
 
-    fn add_look_up_gradient(&self, layer: &Layer, ids: Ids, tokens: Tokens<'_, Buffer>, c: &Buffer, sum: &mut Gradient) -> Result<()> {
+    fn add_look_up_gradient(
+        &self,
+        layer: &Layer,
+        ids: Ids,
+        tokens: Tokens<'_, Buffer>,
+        c: &Buffer,
+        sum: &mut Gradient,
+    ) -> Result<()> {
         sequences::add_look_up_gradient(&self.queue, layer, ids, &tokens, c, sum)
     }
 
@@ -315,11 +354,26 @@ impl Kernels for GpuKernels {
         sequences::shift(self, shift, from, sink)
     }
 
-    fn attend(&self, heads: Heads, unknown: Side, sides: [&Buffer; 2], sink: Sink<'_, Buffer>, _: &mut Scratch) -> Result<()> {
+    fn attend(
+        &self,
+        heads: Heads,
+        unknown: Side,
+        sides: [&Buffer; 2],
+        sink: Sink<'_, Buffer>,
+        _: &mut Scratch,
+    ) -> Result<()> {
         sequences::attend(self, heads, unknown, sides, sink)
     }
 
-    fn smooth(&self, function: Smooth, x: (&Buffer, Shape), step: Step<&Buffer>, tokens: Tokens<'_, Buffer>, sink: Sink<'_, Buffer>, scratch: &mut Scratch) -> Result<()> {
+    fn smooth(
+        &self,
+        function: Smooth,
+        x: (&Buffer, Shape),
+        step: Step<&Buffer>,
+        tokens: Tokens<'_, Buffer>,
+        sink: Sink<'_, Buffer>,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
         sequences::smooth(self, function, x, step, &tokens, sink, scratch)
     }
 

@@ -23,19 +23,40 @@ fn token_words(tokens: &Tokens<'_, Buffer>, channel: Option<usize>) -> Result<[u
 
 /// The kernels' `Table`.
 fn table_words(layer: &Layer, ids: Ids, tokens: &Tokens<'_, Buffer>) -> Result<Vec<u64>> {
-    let (geometry, channel) = (layer.affine.geometry, if let Ids::Channel(channel) = ids { Some(channel) } else { None });
+    let (geometry, channel) =
+        (layer.affine.geometry, if let Ids::Channel(channel) = ids { Some(channel) } else { None });
     let sizes = words([geometry.output.channels, tokens.buffer.rows]);
     Ok([&token_words(tokens, channel)?[..], &shape_words(geometry.input), &sizes].concat())
 }
 
-pub(super) fn look_up(kernels: &GpuKernels, layer: &Layer, table: &Memory, ids: Ids, tokens: &Tokens<'_, Buffer>, sink: Sink<'_, Buffer>) -> Result<()> {
+pub(super) fn look_up(
+    kernels: &GpuKernels,
+    layer: &Layer,
+    table: &Memory,
+    ids: Ids,
+    tokens: &Tokens<'_, Buffer>,
+    sink: Sink<'_, Buffer>,
+) -> Result<()> {
     let (rows, shape) = (tokens.buffer.rows, layer.affine.geometry.input);
     let (sink, rest) = (kernels.sink_words(sink, rows, shape)?, table_words(layer, ids, tokens)?);
     // SAFETY: a `LookUp` into `rows` samples, which reads only the table's rows.
-    unsafe { kernels.queue.launch("look_up", rows * quads(shape), &[&sink, &[table.first(layer.weight_count())?], &rest]) }
+    unsafe {
+        kernels.queue.launch(
+            "look_up",
+            rows * quads(shape),
+            &[&sink, &[table.first(layer.weight_count())?], &rest],
+        )
+    }
 }
 
-pub(super) fn add_look_up_gradient(queue: &Queue, layer: &Layer, ids: Ids, tokens: &Tokens<'_, Buffer>, c: &Buffer, sum: &mut Gradient) -> Result<()> {
+pub(super) fn add_look_up_gradient(
+    queue: &Queue,
+    layer: &Layer,
+    ids: Ids,
+    tokens: &Tokens<'_, Buffer>,
+    c: &Buffer,
+    sum: &mut Gradient,
+) -> Result<()> {
     let (add, count) = (std::mem::replace(&mut sum.written, true), layer.weight_count());
     let to = queue.reserve(&mut sum.memory, layer.packed_count())?.first(count)?;
     let own = [to, c.holding(tokens.buffer.rows, layer.affine.geometry.input)?, add.into()];
@@ -48,10 +69,22 @@ pub(super) fn shift(kernels: &GpuKernels, shift: Shift, from: &Buffer, sink: Sin
     let (sink, source) = (kernels.sink_words(sink, rows, to)?, from.holding(rows, shift.from)?);
     let sizes = words([shift.from.pixels(), to.pixels(), to.channels.div_ceil(QUAD)]);
     // SAFETY: a `Shift` between `rows` samples of two shapes with the same channels.
-    unsafe { kernels.queue.launch("shift", rows * quads(to), &[&sink, &[source], &sizes, &[by as u64, factor.to_bits()]]) }
+    unsafe {
+        kernels.queue.launch(
+            "shift",
+            rows * quads(to),
+            &[&sink, &[source], &sizes, &[by as u64, factor.to_bits()]],
+        )
+    }
 }
 
-pub(super) fn attend(kernels: &GpuKernels, heads: Heads, unknown: Side, [first, second]: [&Buffer; 2], sink: Sink<'_, Buffer>) -> Result<()> {
+pub(super) fn attend(
+    kernels: &GpuKernels,
+    heads: Heads,
+    unknown: Side,
+    [first, second]: [&Buffer; 2],
+    sink: Sink<'_, Buffer>,
+) -> Result<()> {
     let (rows, shape) = (first.rows, heads.shape(unknown));
     // The kernels' `Factor`. Its terms are either its pixels, or the channels within a head.
     let factor = |buffer: &Buffer, side, sums_pixels: bool| {
@@ -61,16 +94,35 @@ pub(super) fn attend(kernels: &GpuKernels, heads: Heads, unknown: Side, [first, 
         buffer.holding(rows, own).map(|address| [&[address][..], &strides].concat())
     };
     let (first, second, terms) = match unknown {
-        Side::Pairs => (factor(first, Side::Queries, false)?, factor(second, Side::Keys, false)?, heads.width),
+        Side::Pairs => {
+            (factor(first, Side::Queries, false)?, factor(second, Side::Keys, false)?, heads.width)
+        }
         Side::Queries => (factor(first, Side::Pairs, false)?, factor(second, Side::Keys, true)?, heads.keys),
-        Side::Keys => (factor(first, Side::Pairs, true)?, factor(second, Side::Queries, true)?, heads.queries),
+        Side::Keys => {
+            (factor(first, Side::Pairs, true)?, factor(second, Side::Queries, true)?, heads.queries)
+        }
     };
-    let (sink, sizes) = (kernels.sink_words(sink, rows, shape)?, words([shape.channels / heads.count, terms]));
+    let (sink, sizes) =
+        (kernels.sink_words(sink, rows, shape)?, words([shape.channels / heads.count, terms]));
     // SAFETY: an `Attend`, whose three buffers hold `rows` samples of their sides' shapes.
-    unsafe { kernels.queue.launch("attend", rows * quads(shape), &[&sink, &first, &second, &shape_words(shape), &sizes]) }
+    unsafe {
+        kernels.queue.launch(
+            "attend",
+            rows * quads(shape),
+            &[&sink, &first, &second, &shape_words(shape), &sizes],
+        )
+    }
 }
 
-pub(super) fn smooth(kernels: &GpuKernels, function: Smooth, (x, shape): (&Buffer, Shape), step: Step<&Buffer>, tokens: &Tokens<'_, Buffer>, sink: Sink<'_, Buffer>, scratch: &mut Scratch) -> Result<()> {
+pub(super) fn smooth(
+    kernels: &GpuKernels,
+    function: Smooth,
+    (x, shape): (&Buffer, Shape),
+    step: Step<&Buffer>,
+    tokens: &Tokens<'_, Buffer>,
+    sink: Sink<'_, Buffer>,
+    scratch: &mut Scratch,
+) -> Result<()> {
     // The kernels' `Function`, the rows of a pixel that need sums, and what else the function is told.
     let (number, heads, causal, channel, constant) = match function {
         Smooth::Gelu => (0, 0, false, None, 0.0),
@@ -91,7 +143,8 @@ pub(super) fn smooth(kernels: &GpuKernels, function: Smooth, (x, shape): (&Buffe
     let address = |buffer: Option<&Buffer>, shape| buffer.map_or(Ok(0), |buffer| buffer.holding(rows, shape));
     let sum_count = rows * shape.pixels() * heads;
     let sums = kernels.queue.reserve(&mut scratch.sums, SUMS * sum_count)?.first(SUMS * sum_count)?;
-    let operands = [x.holding(rows, shape)?, address(y, output)?, address(t, shape)?, address(c, output)?, sums];
+    let operands =
+        [x.holding(rows, shape)?, address(y, output)?, address(t, shape)?, address(c, output)?, sums];
     let (sink, tokens) = (kernels.sink_words(sink, rows, result)?, token_words(tokens, channel)?);
     let options = [number, heads.max(1) as u64, causal.into(), constant.to_bits()];
     let fields: &[&[u64]] = &[&sink, &operands, &tokens, &shape_words(shape), &options];

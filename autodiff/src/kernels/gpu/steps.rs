@@ -123,7 +123,8 @@ impl Steps {
         let labelled = order.iter().flat_map(|&sample| [sample as i64, examples.labels()[sample].into()]);
         let (labelled, pairs) = (queue.upload(labelled.collect())?, 2 * order.len());
         let scores = queue.zeros(pairs, DType::F64)?;
-        let [beta2, epsilon, steps] = self.step.adam.as_ref().map_or([0.0; 3], |adam| adam.numbers).map(f64::to_bits);
+        let [beta2, epsilon, steps] =
+            self.step.adam.as_ref().map_or([0.0; 3], |adam| adam.numbers).map(f64::to_bits);
         let schedule: [u64; SCHEDULE_WORDS] = [
             inputs.first(examples.count() * graph.input_shape().size())?,
             labelled.first(pairs)?,
@@ -182,8 +183,14 @@ impl Steps {
         let Step { program, space, loss, schedule, weights, velocity, gradient, adam, .. } = &mut self.step;
         let (schedule, count) = (schedule.first(SCHEDULE_WORDS)?, weights.count());
         let squares = adam.as_ref().map_or(Ok(0), |adam| adam.squares.first(count))?;
-        let update =
-            [schedule, gradient.first(count)?, velocity.first(count)?, squares, weights.first(count)?, rows as u64];
+        let update = [
+            schedule,
+            gradient.first(count)?,
+            velocity.first(count)?,
+            squares,
+            weights.first(count)?,
+            rows as u64,
+        ];
         let program = &*program;
         let mut step = || {
             // SAFETY: the caller's promise. Then a `CountStep`, and an `Update` on arrays of one size.
@@ -213,7 +220,8 @@ unsafe fn find_gradient(
     batch: &[usize],
 ) -> Result<()> {
     let rows = batch.len();
-    let (kernels, input, output) = (&program.kernels, program.plan.graph.input_shape(), program.output_shape());
+    let (kernels, input, output) =
+        (&program.kernels, program.plan.graph.input_shape(), program.output_shape());
     let load = |to: &mut Buffer| {
         let addresses = [schedule, kernels.target(to, rows, input)?];
         // SAFETY: a `NextBatch` into `rows` samples, and the caller's promise.

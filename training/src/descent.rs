@@ -1,0 +1,80 @@
+//! Taking steps on batches of examples, on the CPU or as a GPU's graphs.
+
+use lip_autodiff::gpu::{self, Adam, Batches, Score};
+
+use crate::{Checkpoint, Examples, Network, Optimiser, Result, Settings, Summary};
+
+#[derive(Debug)]
+pub(crate) enum Descent {
+    /// A gradient pass and an update for each step.
+    Plain(Checkpoint),
+    /// Whole steps as CUDA graphs, and their number so far.
+    Gpu(Box<gpu::Descent>, usize),
+}
+
+impl Descent {
+    /// Goes on from a checkpoint, whose parameters the network takes.
+    pub fn resume(network: &mut Network, checkpoint: &Checkpoint, settings: &Settings) -> Result<Self> {
+        let state = settings.optimiser.resume(network, checkpoint)?;
+        network.set_parameters(&state.parameters)?;
+        if !gpu::suits(network.parameters()) {
+            return Ok(Self::Plain(state));
+        }
+        let adam = match (settings.optimiser, &state.squares) {
+            (Optimiser::Adam { beta2 }, Some(squares)) => {
+                Some(Adam { beta2, epsilon: Optimiser::EPSILON, steps: state.steps, squares })
+            }
+            _ => None,
+        };
+        Ok(Self::Gpu(
+            Box::new(gpu::Descent::new(network, &state.velocity, adam, settings.loss)?),
+            state.steps,
+        ))
+    }
+
+    /// Takes a step on each batch, and leaves the new parameters in the network. If a loss is not finite, nor
+    /// is the mean, and the network keeps parameters from before that step.
+    pub fn run(
+        &mut self,
+        network: &mut Network,
+        examples: &Examples,
+        batches: Batches<'_>,
+        settings: &Settings,
+    ) -> Result<Summary> {
+        match self {
+            Self::Gpu(descent, steps) => {
+                let Score { loss, error } = descent.run(examples, batches)?;
+                *steps += batches.order.len().div_ceil(batches.size);
+                if loss.is_finite() {
+                    network.set_parameters(&descent.parameters()?)?;
+                }
+                Ok(Summary { loss, error })
+            }
+            Self::Plain(state) => {
+                let mut mean = Summary::default();
+                for batch in batches.order.chunks(batches.size) {
+                    let gradient = network.batch_gradient(examples, batch, settings.loss)?;
+                    let share = batch.len() as f64 / batches.order.len() as f64;
+                    mean.loss += share * gradient.loss;
+                    mean.error += share * gradient.error;
+                    if !gradient.loss.is_finite() {
+                        break;
+                    }
+                    settings.optimiser.step(state, &gradient.vector, batches.rate, batches.momentum)?;
+                    network.set_parameters(&state.parameters)?;
+                }
+                Ok(mean)
+            }
+        }
+    }
+
+    pub fn checkpoint(&self, epoch: usize) -> Result<Checkpoint> {
+        Ok(match self {
+            Self::Plain(state) => Checkpoint { epoch, ..state.map_tensors(|tensor| Ok(tensor.copy()?))? },
+            Self::Gpu(descent, steps) => {
+                let (parameters, velocity) = (descent.parameters()?, descent.velocity()?);
+                Checkpoint { epoch, steps: *steps, parameters, velocity, squares: descent.squares()? }
+            }
+        })
+    }
+}
