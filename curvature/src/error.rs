@@ -3,6 +3,9 @@
 /// The result of anything fallible in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const WAY_OUT: &str = "Write that layer in plain tensor operations, such as candle_nn::ops::layer_norm_slow or \
+                       softmax, or build the network with GraphBuilder, whose derivatives are exact";
+
 /// A fault in a measurement's network, data or options.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -16,6 +19,10 @@ pub enum Error {
     Option { option: &'static str, value: f64, requirement: &'static str },
     #[error("a dense matrix of dimension {dimension} is past the limit of {limit}")]
     TooLarge { dimension: usize, limit: usize },
+    #[error("candle's gradient is off from finite differences by {:.0}%. The likely cause: {cause}. {WAY_OUT}", 100.0 * mismatch)]
+    WrongGradient { mismatch: f64, cause: &'static str },
+    #[error("candle cannot differentiate the module ({0}). {WAY_OUT}")]
+    NoGradient(lip_autodiff::candle::Error),
     #[error("attention has no global Lipschitz bound")]
     Unbounded,
     #[error("{0} only holds for piecewise linear networks, and this one has smooth layers or tied weights")]

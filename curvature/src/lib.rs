@@ -19,13 +19,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Your own architecture is a few lines of [`GraphBuilder`]. A [`Curvature`] is an operator for everything
+//! Your own architecture is a few lines of [`GraphBuilder`], and [`foreign`] takes a candle `Module` as it is. A [`Curvature`] is an operator for everything
 //! in [`estimators`]: eigenpairs, spectral densities, diagonals and solves.
 
 mod bound;
 mod dense;
 mod distance;
 mod error;
+pub mod foreign;
 mod lipschitz;
 mod operator;
 mod samples;

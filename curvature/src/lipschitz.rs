@@ -123,11 +123,15 @@ pub(crate) fn squared_norms(group: &mut dyn Group, layer: Option<usize>) -> Resu
     let classes = group.classes();
     let cotangents: Vec<_> =
         (0..classes).map(|class| group.map_rows(|_, _| one_hot(class, classes))).collect();
-    let largest = |gram: &[f64]| match gram.iter().all(|entry| entry.is_finite()) {
-        true => DMatrix::from_column_slice(classes, classes, gram).symmetric_eigenvalues().max().max(0.0),
-        false => f64::NAN,
-    };
+    let largest = |gram| largest_eigenvalue(gram, classes);
     Ok(group.input_gram(&cotangents, layer)?.chunks(classes * classes).map(largest).collect())
+}
+
+pub(crate) fn largest_eigenvalue(gram: &[f64], order: usize) -> f64 {
+    match gram.iter().all(|entry| entry.is_finite()) {
+        true => DMatrix::from_column_slice(order, order, gram).symmetric_eigenvalues().max().max(0.0),
+        false => f64::NAN,
+    }
 }
 
 pub(crate) fn one_hot(class: usize, classes: usize) -> impl Iterator<Item = f64> {
