@@ -14,6 +14,8 @@ pub enum Error {
     Spec { spec: String, reason: String },
     #[error("cannot read the weights in {path}: {reason}")]
     Read { path: PathBuf, reason: String },
+    #[error("cannot use {path}: {reason}")]
+    File { path: PathBuf, reason: String },
     #[error("the weights in {path} do not fit {network}: {reason}")]
     Mismatch { path: PathBuf, network: String, reason: String },
     #[error("{what} must be {expected}")]

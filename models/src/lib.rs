@@ -19,6 +19,8 @@ mod convnet;
 mod error;
 mod init;
 mod mlp;
+#[cfg(feature = "pretrained")]
+pub mod pretrained;
 mod resnet;
 mod spec;
 mod translation;
