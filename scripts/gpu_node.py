@@ -41,6 +41,7 @@ BENCHMARK = [
 OUTCOME_COLUMNS = {"value", "std_error", "remark"}
 # The fields of run.json that do not say which run it is.
 OUTCOME_FIELDS = {"key", "device", "status", "history"}
+RECORDS = ["runs/*/run.json", "translations/*/translation.json"]
 
 
 class Failure(Exception):
@@ -125,14 +126,14 @@ def runs_by_settings(store: Path) -> dict[str, Path]:
     def settings(record: Path) -> str:
         return repr([field for field in json.loads(record.read_text()).items() if field[0] not in OUTCOME_FIELDS])
 
-    return {settings(record): record.parent for record in store.glob("runs/*/run.json")}
+    return {settings(record): record.parent for pattern in RECORDS for record in store.glob(pattern)}
 
 
 def lend_gpu_runs(node: Node) -> None:
     """Fills a third store with the GPU's runs, unmeasured, under the names that the CPU looks for."""
     on_gpu = runs_by_settings(node.out / "cuda")
     for settings, on_cpu in runs_by_settings(node.out / "cpu").items():
-        copy = node.out / "remeasured" / "runs" / on_cpu.name
+        copy = node.out / "remeasured" / on_cpu.parent.name / on_cpu.name
         if settings in on_gpu and not copy.exists():
             shutil.copytree(on_gpu[settings], copy, ignore=shutil.ignore_patterns("measurements"))
 

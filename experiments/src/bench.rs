@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use lip_autodiff::{Device, Examples, Loss, Network, Shape, Tensor, random};
 use lip_curvature::{Curvature, Matrix, TraceMethod};
-use lip_models::NetworkSpec;
+use lip_models::{NetworkSpec, Transformer};
+use lip_training::text::{Pairs, TextSettings, TextTrainer};
 use lip_training::{Settings, Trainer};
 use rand::Rng;
 use rand_distr::StandardNormal;
@@ -16,6 +17,9 @@ use crate::overrides::Span;
 
 const BATCH: usize = 128;
 const SHAPE: Shape = Shape::new(3, 32, 32);
+/// A batch for translation has `BATCH` pairs of sentences of this length.
+const SENTENCE: usize = 32;
+const VOCABULARY: &str = "10000";
 /// A GPU is waited for only at the end of an epoch, so a training step is timed as one of this many.
 const GPU_STEPS: usize = 50;
 /// The most steps in one epoch of a sweep: CIFAR's.
@@ -38,7 +42,9 @@ pub struct Case {
     /// The case as it was written.
     pub text: String,
     job: Job,
+    /// Empty for translation, which has a Transformer of `width` and as many tokens as `classes`.
     networks: Vec<NetworkSpec>,
+    width: usize,
     classes: usize,
 }
 
@@ -47,6 +53,7 @@ impl FromStr for Case {
 
     fn from_str(text: &str) -> Result<Self> {
         let (job, name, width, classes) = match text.split(':').collect::<Vec<_>>()[..] {
+            [job, name @ "translation", width] => (job, name, width, VOCABULARY),
             [job, name, width] => (job, name, width, "10"),
             [job, name, width, classes] => (job, name, width, classes),
             _ => bail!("write JOB:NETWORK:WIDTH[:CLASSES], as in train:convnet:14"),
@@ -56,6 +63,13 @@ impl FromStr for Case {
             .context("the jobs are train, evaluate, lipschitz, hvp, trace and sweep")?;
         let classes = classes.parse().unwrap_or(0);
         ensure!(classes > 0, "the number of classes must be a whole number from 1");
+        if name == "translation" {
+            ensure!(
+                matches!(job, Job::Train) && classes > 1,
+                "translation has only the job train, on two tokens or more"
+            );
+            return Ok(Self { text: text.into(), job, networks: Vec::new(), width: width.parse()?, classes });
+        }
         let networks = match job {
             Job::Sweep => width
                 .parse::<Span>()?
@@ -64,7 +78,7 @@ impl FromStr for Case {
                 .collect::<Result<_, _>>()?,
             _ => vec![format!("{name}:{width}").parse()?],
         };
-        Ok(Self { text: text.into(), job, networks, classes })
+        Ok(Self { text: text.into(), job, networks, width: 0, classes })
     }
 }
 
@@ -72,7 +86,8 @@ impl Case {
     /// The time of one call in milliseconds, from calls that fill `budget`.
     pub fn time(&self, lanes: &Lanes, budget: Duration) -> Result<f64> {
         let (device, loss) = (lanes.first(), Loss::CrossEntropy);
-        let (network, examples) = self.draw(self.networks[0], device)?;
+        let Some(&spec) = self.networks.first() else { return self.time_translation(device, budget) };
+        let (network, examples) = self.draw(spec, device)?;
         let hessian = Curvature::new(&network, &examples, loss, Matrix::Hessian)?;
         match self.job {
             Job::Evaluate => {
@@ -93,6 +108,20 @@ impl Case {
             }
             Job::Sweep => self.time_sweep(lanes, budget),
         }
+    }
+
+    fn time_translation(&self, device: &Device, budget: Duration) -> Result<f64> {
+        let start = Transformer::new(self.width, self.classes).build(0)?;
+        let network = Network::new(start.graph().clone(), &start.parameters().to_device(device)?)?;
+        let mut stream = random::stream(0, "tokens", 0);
+        let mut sentence = || (0..SENTENCE).map(|_| stream.random_range(1..self.classes as u32)).collect();
+        let pairs = Pairs::new((0..BATCH).map(|_| [sentence(), sentence()]).collect())?;
+        let mut trainer = TextTrainer::new(
+            network,
+            &pairs,
+            TextSettings { batch_tokens: BATCH * SENTENCE, ..TextSettings::default() },
+        )?;
+        median_ms(device, budget, || Ok(trainer.step()?))
     }
 
     /// Runs ever longer sweeps until one fills the budget. Its time includes setting up each network, so

@@ -13,10 +13,13 @@ mod measure;
 mod overrides;
 mod plot;
 mod preset;
+#[cfg(feature = "pretrained")]
+mod pretrained;
 mod progress;
 mod results;
 mod store;
 mod sweep;
+mod translation;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

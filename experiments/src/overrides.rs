@@ -15,11 +15,11 @@ pub const MOST_EPOCHS: u64 = 10_000_000;
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Overrides")]
 pub struct Overrides {
-    /// Architectures: convnet, resnet18 or mlp, each with any options, as in convnet,pooling=max,resnet18.
+    /// Architectures: convnet, resnet18, vit or mlp, each with any options, as in convnet,pooling=max,resnet18.
     /// For random_features: fourier or relu. For trees: tree, forest or boosting
     #[arg(long, alias = "network", value_delimiter = ',')]
     networks: Vec<String>,
-    /// Data sets: fashion-small, fashion-mnist, mnist, cifar10, cifar100, or paths
+    /// Data sets: fashion-small, fashion-mnist, mnist, cifar10, cifar100, or paths. For fig8: toy, iwslt14, wmt14, or paths
     #[arg(long, aliases = ["dataset", "data"], value_delimiter = ',')]
     datasets: Vec<Source>,
     /// Widths, as in 1-8,12,16. For the other models: features, leaves or rounds
@@ -101,6 +101,10 @@ impl Overrides {
 
     pub fn train_size(&self) -> Option<usize> {
         self.train_size
+    }
+
+    pub fn rate(&self) -> Option<f64> {
+        self.rate
     }
 
     pub fn ridge(&self) -> f64 {

@@ -1,8 +1,8 @@
 //! The three scales at which every figure can be made.
 
 use lip_autodiff::Loss;
-use lip_models::{Architecture, Init, Pooling};
-use lip_training::{Settings, Source};
+use lip_models::{Architecture, Init, Pooling, Vit};
+use lip_training::{Optimiser, Settings, Source};
 
 use crate::data::DataSpec;
 use crate::store::RunSpec;
@@ -42,21 +42,24 @@ pub struct Setting {
 impl Setting {
     /// The paper's protocol on CIFAR-10. The MLP takes the ConvNet's.
     pub fn paper(architecture: Architecture) -> Self {
-        let (rate, epochs, seeds) =
-            if architecture == Architecture::ResNet18 { (1e-4, 4000, 5) } else { (5e-3, 500, 3) };
+        let (optimiser, rate, epochs, seeds, unit) = match architecture {
+            Architecture::ResNet18 => (Optimiser::Sgd, 1e-4, 4000, 5, 1),
+            Architecture::Vit(_) => (Optimiser::ADAM, 5e-4, 500, 3, Vit::DEFAULT.heads),
+            _ => (Optimiser::Sgd, 5e-3, 500, 3, 1),
+        };
         Self {
             architecture,
             source: Source::Cifar10,
             train_size: None,
             noise_levels: vec![0.1, 0.15, 0.2],
             main_noise: vec![0.2],
-            widths: (1..=64).collect(),
+            widths: (1..=64).map(|width| width * unit).collect(),
             seeds: (0..seeds).collect(),
             epochs,
             checkpoints: 72,
             reusing: Vec::new(),
             unit_range: false,
-            training: Settings { rate, ..Settings::default() },
+            training: Settings { optimiser, rate, ..Settings::default() },
         }
     }
 
@@ -79,7 +82,7 @@ impl Setting {
             checkpoints: 24,
             reusing: Vec::new(),
             unit_range: false,
-            training: Settings { rate, ..Settings::default() },
+            training: Settings { rate, ..Self::paper(architecture).training },
         }
     }
 
@@ -108,6 +111,8 @@ impl Setting {
 
 /// From the paper's start, a ConvNet spends most of a short run waiting to learn.
 const SMALL_CONVNET: Architecture = Architecture::ConvNet { pooling: Pooling::Average, init: Init::He };
+/// For images of 8×8 pixels.
+const SMALL_VIT: Architecture = Architecture::Vit(Vit { depth: 2, heads: 2, patch: 2 });
 
 impl Preset {
     pub fn name(self) -> String {
@@ -131,6 +136,14 @@ impl Preset {
                     Setting { source: Source::Cifar100, noise_levels, main_noise, ..convnet.clone() };
                 vec![convnet, hundred, Setting::paper(Architecture::ResNet18)]
             }
+        }
+    }
+
+    pub fn vit_setting(self) -> Setting {
+        match self {
+            Self::Smoke => Setting::tiny(SMALL_VIT, 40, 0.01, &[2, 8]),
+            Self::Quick => Setting::small(SMALL_VIT, 2048, 400, 0.002, &[2, 4, 6, 8, 10, 12, 16, 24, 32, 48]),
+            Self::Paper => Setting::paper(Architecture::VIT),
         }
     }
 

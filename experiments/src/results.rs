@@ -173,15 +173,18 @@ fn over_seeds(x: usize, rows: Option<&Vec<&Row>>) -> Point {
     }
 }
 
+/// A spreadsheet would run a path that starts like a formula. With ./ it is the same path, and text.
+pub fn as_text(path: &str) -> String {
+    format!("{}{path}", if path.starts_with(['=', '+', '-', '@', '\t', '\r']) { "./" } else { "" })
+}
+
 /// Every row, as a tidy CSV file.
 pub fn csv(tables: &[Table]) -> Result<Vec<u8>> {
     let mut file = csv::Writer::from_writer(Vec::new());
     let columns = "network,dataset,noise,width,seed,epoch,layer,metric,value,std_error,remark,architecture,loss,train_size";
     file.write_record(columns.split(','))?;
     for Table { network, architecture, dataset, noise, loss, train_count, rows } in tables {
-        // A spreadsheet would run a path that starts like a formula. With ./ it is the same path, and text.
-        let prefix = if dataset.starts_with(['=', '+', '-', '@', '\t', '\r']) { "./" } else { "" };
-        let dataset = format!("{prefix}{dataset}");
+        let dataset = as_text(dataset);
         let fitted = (*train_count > 0).then_some(train_count);
         for Row { width, seed, epoch, layer, metric, value, std_error, remark } in rows {
             let run = (network, &dataset, fitted.and(*noise), width, seed, epoch);

@@ -72,6 +72,10 @@ impl Sweep {
         Self { out, data_dir, lanes, loaded: HashMap::new(), prepared: Vec::new() }
     }
 
+    pub fn lanes(&self) -> &Lanes {
+        &self.lanes
+    }
+
     /// The results of each setting at each of its `main_noise` levels. Only what the store lacks is computed.
     pub fn results(&mut self, settings: &[Setting], needs: &[Need]) -> Result<Vec<Results>> {
         let count: usize = settings.iter().map(|s| s.main_noise.len() * s.widths.len() * s.seeds.len()).sum();
@@ -208,7 +212,6 @@ impl Sweep {
 
 /// Multiply-adds, with an allowance for each value that is stored and for each layer's overhead.
 fn pass_cost(graph: &lip_autodiff::Graph, samples: usize) -> u64 {
-    let layers =
-        graph.layers().iter().map(|layer| layer.geometry.output.size() * (layer.fan_in() + 50) + 2000);
-    (layers.sum::<usize>() as u64 / 1000).saturating_mul(samples as u64)
+    let layers = graph.layers().iter().map(|layer| layer.geometry.output.size() * layer.fan_in() + 2000);
+    ((layers.sum::<usize>() + 40 * graph.activation_count()) as u64 / 1000).saturating_mul(samples as u64)
 }

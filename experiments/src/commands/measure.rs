@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::selection::Selection;
 use crate::measure::{Measurement, Measurements, Metric};
+use crate::results::as_text;
 use crate::store;
 
 #[derive(clap::Args)]
@@ -48,8 +49,8 @@ impl Arguments {
             );
         }
         if let Some(path) = &self.per_sample {
-            let labels = self.selection.split.is_labelled().then(|| loaded.labels());
-            store::write(path, &per_sample_csv(&found, &subject.indices, labels)?)?;
+            let labels = self.selection.split.is_labelled().then(|| subject.labels());
+            store::write(path, &per_sample_csv(&found, &subject.indices, labels, &loaded.files)?)?;
         }
         let text = if self.json { json(&found)? } else { table(&found) };
         Ok(writeln!(std::io::stdout(), "{text}")?)
@@ -109,17 +110,27 @@ fn number(value: f64, digits: usize) -> String {
     }
 }
 
-fn per_sample_csv(found: &Measurements, samples: &[usize], labels: Option<&[u32]>) -> Result<Vec<u8>> {
+fn per_sample_csv(
+    found: &Measurements,
+    samples: &[usize],
+    labels: Option<&[u32]>,
+    files: &[PathBuf],
+) -> Result<Vec<u8>> {
     let columns = found
         .iter()
         .filter_map(|(name, measurement)| Some((name, measurement.per_sample.as_ref()?.values())));
     let (names, columns): (Vec<_>, Vec<_>) = columns.unzip();
     anyhow::ensure!(!names.is_empty(), "none of these metrics has per-sample values");
     let mut file = csv::Writer::from_writer(Vec::new());
-    file.serialize(("sample", "label", names))?;
+    file.serialize(("sample", "label", names, Vec::from_iter(files.first().map(|_| "file"))))?;
     for (row, &sample) in samples.iter().enumerate() {
         let values: Vec<f64> = columns.iter().map(|column| column[row]).collect();
-        file.serialize((sample, labels.map(|labels| labels[sample]), values))?;
+        file.serialize((
+            sample,
+            labels.map(|labels| labels[row]),
+            values,
+            Vec::from_iter(files.get(sample).map(|file| as_text(&file.to_string_lossy()))),
+        ))?;
     }
     Ok(file.into_inner()?)
 }

@@ -20,7 +20,7 @@ use crate::{bench, figures};
 pub enum Command {
     /// Train one network into a folder, or go on with a run that was stopped
     Train(train::Arguments),
-    /// Measure a run, or a file of weights
+    /// Measure a run, a file of weights, or a pretrained model
     Measure(measure::Arguments),
     /// Draw the eigenvalue density of the Hessian, or of another curvature matrix
     Spectrum(spectrum::Arguments),

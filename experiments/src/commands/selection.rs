@@ -1,9 +1,9 @@
-//! The options that pick a network and its data: a run, or a file of weights.
+//! The options that pick a network and its data: a run, a file of weights, or a pretrained model.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use lip_autodiff::{DType, Examples, Loss, Network};
+use lip_autodiff::{DType, Device, Examples, Loss, Network};
 use lip_models::NetworkSpec;
 use lip_training::{Settings, Source};
 
@@ -15,7 +15,7 @@ use crate::store::Run;
 #[derive(clap::Args)]
 pub struct Selection {
     /// A run's folder. It is measured on the very data and labels that it trained on
-    #[arg(long, required_unless_present = "weights")]
+    #[arg(long, required_unless_present_any = ["weights", "pretrained"])]
     run: Option<PathBuf>,
     /// One of the run's checkpoints [default: the end]
     #[arg(long, requires = "run", conflicts_with = "weights")]
@@ -26,7 +26,10 @@ pub struct Selection {
     /// A safetensors file with PyTorch's names and shapes
     #[arg(long, conflicts_with = "run", requires_all = ["network", "data"])]
     weights: Option<PathBuf>,
-    /// A data set's name or path. With --run, where its data has moved to
+    /// A ResNet or a ViT, as a folder or a Hugging Face name such as timm/resnet18.a1_in1k
+    #[arg(long, value_name = "MODEL", requires = "data", conflicts_with_all = ["run", "weights", "network", "split", "data_dir"])]
+    pretrained: Option<PathBuf>,
+    /// A data set's name or path. With --run, where its data has moved to. With --pretrained, a folder of images
     #[arg(long)]
     data: Option<Source>,
     /// The folder that holds the named data sets [default: the run's, or data]
@@ -56,6 +59,9 @@ pub struct Loaded {
     examples: Examples,
     loss: Loss,
     origin: Option<(Network, Settings)>,
+    /// All the image files, if the examples were read from some of them, and which those are.
+    pub files: Vec<PathBuf>,
+    read: Vec<usize>,
 }
 
 impl Selection {
@@ -65,6 +71,9 @@ impl Selection {
 
     pub fn load(&self) -> Result<Loaded> {
         let (device, dtype) = (self.device.open()?, if self.float64 { DType::F64 } else { DType::F32 });
+        if let Some((model, images)) = self.pretrained.as_ref().zip(self.data.as_ref()) {
+            return self.load_pretrained(model, images.to_string().as_ref(), dtype, &device);
+        }
         let Some(folder) = &self.run else {
             let given = self.network.zip(self.weights.as_ref()).zip(self.data.clone());
             let ((spec, weights), source) =
@@ -76,13 +85,7 @@ impl Selection {
             if self.split.is_labelled() {
                 examples.check_labels(network.graph().output_count())?;
             }
-            return Ok(Loaded {
-                description,
-                network,
-                examples,
-                loss: self.loss.unwrap_or_default(),
-                origin: None,
-            });
+            return Ok(self.loaded(description, network, examples));
         };
         let run = Run::open(folder)?;
         let spec = &run.record.spec;
@@ -94,16 +97,42 @@ impl Selection {
             "{source} is not the data that the run trained on: its content differs"
         );
         let epoch = self.epoch.unwrap_or(spec.epochs);
+        let description =
+            format!("{} at epoch {epoch}, on {source} with label noise {}", spec.network, spec.data.noise);
+        let loaded =
+            self.loaded(description, run.network(epoch, &data, dtype, &device)?, data.examples(self.split)?);
         Ok(Loaded {
-            description: format!(
-                "{} at epoch {epoch}, on {source} with label noise {}",
-                spec.network, spec.data.noise
-            ),
-            network: run.network(epoch, &data, dtype, &device)?,
-            examples: data.examples(self.split)?,
             loss: self.loss.unwrap_or(spec.training.loss),
             origin: Some((run.network(0, &data, dtype, &device)?, spec.training)),
+            ..loaded
         })
+    }
+
+    fn loaded(&self, description: String, network: Network, examples: Examples) -> Loaded {
+        let (files, read, loss) = (Vec::new(), Vec::new(), self.loss.unwrap_or_default());
+        Loaded { description, network, examples, loss, origin: None, files, read }
+    }
+
+    /// Only the images of a subset are read.
+    #[cfg(feature = "pretrained")]
+    fn load_pretrained(&self, model: &Path, folder: &Path, dtype: DType, device: &Device) -> Result<Loaded> {
+        ensure!(folder.is_dir(), "{} is not a folder of images", folder.display());
+        let pretrained = crate::pretrained::load(model, dtype, device)?;
+        let images = crate::pretrained::Images::list(folder, pretrained.network.graph().output_count())?;
+        let count = images.paths.len();
+        let read =
+            crate::data::draw(count, self.options.samples.map_or(count, usize::from), self.options.seed);
+        let examples = images.read(&pretrained, &read)?;
+        if !images.is_labelled() {
+            eprintln!("the images are in no folders of classes, so their labels are the model's predictions");
+        }
+        let description = format!("{} on the images in {}", model.display(), folder.display());
+        Ok(Loaded { files: images.paths, read, ..self.loaded(description, pretrained.network, examples) })
+    }
+
+    #[cfg(not(feature = "pretrained"))]
+    fn load_pretrained(&self, _: &Path, _: &Path, _: DType, _: &Device) -> Result<Loaded> {
+        anyhow::bail!("this build cannot load pretrained models: build it with --features pretrained")
     }
 }
 
@@ -111,10 +140,10 @@ impl Loaded {
     pub fn subject<'a>(&'a self, options: &'a Options) -> Result<Subject<'a>> {
         let mut subject = Subject::new(&self.network, &self.examples, self.loss, options)?;
         subject.origin = self.origin.as_ref().map(|(start, settings)| (start, *settings));
-        Ok(subject)
-    }
-
-    pub fn labels(&self) -> &[u32] {
-        self.examples.labels()
+        Ok(if self.files.is_empty() {
+            subject
+        } else {
+            subject.drawn_from(self.read.clone(), self.files.len())
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use lip_autodiff::{DType, Loss};
 use lip_models::NetworkSpec;
-use lip_training::{Settings, Source};
+use lip_training::{Optimiser, Settings, Source};
 
 use crate::data::DataSpec;
 use crate::device::DeviceChoice;
@@ -17,7 +17,7 @@ use crate::store::{Record, Run, RunSpec, Status};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// NAME:WIDTH[,option=value], as in convnet:14, resnet18:5 or mlp:100
+    /// NAME:WIDTH[,option=value], as in convnet:14, resnet18:5, vit:48 or mlp:100
     #[arg(long)]
     network: NetworkSpec,
     /// fashion-small, fashion-mnist, mnist, cifar10, cifar100, or a path
@@ -41,10 +41,13 @@ pub struct Arguments {
     /// Fixes the initial weights and the order of the batches
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// The learning rate [default: the paper's 0.005, or 0.0001 for resnet18]
+    /// The learning rate [default: the paper's 0.005, 0.0001 for resnet18, or 0.0005 for vit]
     #[arg(long, aliases = ["lr", "learning-rate"])]
     rate: Option<f64>,
-    /// SGD's momentum
+    /// The rule of a step [default: adam for vit, or else sgd]
+    #[arg(long, alias = "optimizer", value_enum)]
+    optimiser: Option<Rule>,
+    /// SGD's momentum, or Adam's β₁
     #[arg(long, default_value_t = Settings::default().momentum)]
     momentum: f64,
     /// Samples in a step
@@ -64,6 +67,12 @@ pub struct Arguments {
     device: DeviceChoice,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Rule {
+    Sgd,
+    Adam,
+}
+
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let Self { network, momentum, batch_size, warmup_epochs, loss, seed, .. } = self;
@@ -72,6 +81,11 @@ impl Arguments {
             network,
             data: DataSpec::new(self.data, self.train_size, self.noise),
             training: Settings {
+                optimiser: match self.optimiser {
+                    Some(Rule::Sgd) => Optimiser::Sgd,
+                    Some(Rule::Adam) => Optimiser::ADAM,
+                    None => paper.training.optimiser,
+                },
                 rate: self.rate.unwrap_or(paper.training.rate),
                 momentum,
                 batch_size,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lip_autodiff::Loss;
 use lip_models::Architecture;
-use lip_training::Source;
+use lip_training::{Optimiser, Source};
 
 use super::Arguments;
 use crate::measure::Remark;
@@ -34,6 +34,10 @@ pub fn dataset(source: &Source) -> String {
     }
 }
 
+pub fn width(results: &Results) -> &'static str {
+    if matches!(results.setting.architecture, Architecture::Vit(_)) { "width d" } else { "width ω" }
+}
+
 pub fn noise(share: f64) -> String {
     format!("{}% noise", (share * 1e4).round() / 1e2)
 }
@@ -52,10 +56,14 @@ pub fn title(results: &Results) -> String {
 pub fn note(results: &Results, metrics: &[&str]) -> String {
     let unconverged = metrics.iter().flat_map(|metric| results.rows_of(metric));
     let unconverged = unconverged.filter(|row| row.remark == Some(Remark::Unconverged)).map(|row| row.width);
-    let lists = [("diverged", results.diverged_widths()), ("not converged", unconverged.collect())];
+    remarks(results.threshold().is_some(), results.diverged_widths(), unconverged.collect())
+}
+
+pub fn remarks(has_threshold: bool, diverged: BTreeSet<usize>, unconverged: BTreeSet<usize>) -> String {
+    let lists = [("diverged", diverged), ("not converged", unconverged)];
     let lists = lists.into_iter().filter(|(_, widths)| !widths.is_empty());
     let lists = lists.map(|(what, widths)| format!("{what} at width {}", list(widths)));
-    let missed = results.threshold().is_none().then(|| "no threshold reached".into());
+    let missed = (!has_threshold).then(|| "no threshold reached".into());
     missed.into_iter().chain(lists).collect::<Vec<_>>().join("; ")
 }
 
@@ -69,7 +77,10 @@ pub fn provenance(arguments: &Arguments, results: &[Results], has_fits: bool) ->
         let Setting { architecture, source, epochs, training, .. } = &family[0].setting;
         let sizes = list(family.iter().map(|results| results.train_count).collect::<BTreeSet<_>>());
         let (data, rate, seeds) = (dataset(source), training.rate, seeds(&family[0].setting.seeds));
-        format!("{architecture} on {sizes} samples of {data}: {epochs} epochs, rate {rate}, {seeds}.")
+        let optimiser = if training.optimiser == Optimiser::Sgd { "" } else { " of Adam" };
+        format!(
+            "{architecture} on {sizes} samples of {data}: {epochs} epochs{optimiser}, rate {rate}, {seeds}."
+        )
     };
     let same_family = |a: &&Results, b: &&Results| {
         (a.setting.architecture, &a.setting.source) == (b.setting.architecture, &b.setting.source)

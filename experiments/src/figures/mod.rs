@@ -9,6 +9,7 @@ mod labels;
 mod panels;
 mod table;
 mod theorems;
+mod translation;
 
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -23,6 +24,7 @@ use crate::preset::{Preset, Setting};
 use crate::results::{self, Results, Table};
 use crate::store;
 use crate::sweep::{Need, Sweep};
+use crate::translation::TextOverrides;
 
 /// What can be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -36,6 +38,7 @@ pub enum Name {
     Fig5,
     Fig6,
     Fig7,
+    Fig8,
     Fig9,
     Fig10,
     Fig11,
@@ -68,6 +71,8 @@ pub struct Arguments {
     samples: Option<NonZeroUsize>,
     #[command(flatten)]
     overrides: Overrides,
+    #[command(flatten)]
+    text: TextOverrides,
 }
 
 /// What a figure works with.
@@ -111,6 +116,7 @@ impl Name {
             Self::Fig5 => ("Figure 5. Each layer's distance from initialisation", distance::heat_maps),
             Self::Fig6 => ("Figure 6. The Hessian's extreme eigenvalues", curves::extreme_curvature),
             Self::Fig7 => ("Figure 7. The largest eigenvalue of the gradient noise", curves::gradient_noise),
+            Self::Fig8 => ("Figure 8. Translation: error and the input gradient", translation::figure),
             Self::Fig9 => {
                 ("Figure 9. The Lipschitz constant and error over width and epoch", epochs::heat_maps)
             }
@@ -134,6 +140,7 @@ impl Name {
     fn check_flags(self, arguments: &Arguments) -> Result<()> {
         let taken: &[&str] = match self {
             Self::RandomFeatures => &["networks", "datasets", "noise", "samples", "ridge"],
+            Self::Fig8 => &["datasets", "noise", "samples", "rate", "device"],
             Self::Linear => &["trials"],
             Self::Trees => &["networks", "datasets", "noise", "members"],
             _ => &["networks", "datasets", "noise", "samples", "epochs", "rate", "device"],
@@ -145,6 +152,11 @@ impl Name {
         for (flag, given) in arguments.overrides.optional_flags().into_iter().chain(own) {
             ensure!(!given || taken.contains(&flag), "--{flag} does not apply to {}", self.file_stem());
         }
+        let is_on_text = self == Self::Fig8;
+        ensure!(
+            is_on_text || arguments.text == TextOverrides::default(),
+            "the flags for text only apply to fig8"
+        );
         Ok(())
     }
 
@@ -155,7 +167,11 @@ impl Name {
         let has_networks = !matches!(self, Self::RandomFeatures | Self::Linear | Self::Trees);
         let device = if has_networks { device.unwrap_or_default() } else { DeviceChoice::Cpu };
         let sweep = Sweep::new(out.clone(), data_dir.clone(), device.lanes()?);
-        let settings = if has_networks { overrides.apply(preset.settings())? } else { Vec::new() };
+        let has_images = has_networks && self != Self::Fig8;
+        let mut settings = preset.settings();
+        // The paper has its ViT only in Figure 1.
+        settings.extend((self == Self::Fig1 || overrides.names_networks()).then(|| preset.vit_setting()));
+        let settings = if has_images { overrides.apply(settings)? } else { Vec::new() };
         let mut study = Study { arguments, settings, sweep };
         let (title, draw) = self.definition();
         let drawing = draw(&mut study)?;
@@ -164,7 +180,7 @@ impl Name {
         let mut columns: Vec<_> = drawing.columns.into_iter().map(Vec::into_iter).collect();
         let rows = (0..height).map(|_| columns.iter_mut().map(Iterator::next).collect()).collect();
         let caption =
-            format!("{} {}", labels::provenance(arguments, &drawing.results, !has_networks), drawing.caption);
+            format!("{} {}", labels::provenance(arguments, &drawing.results, !has_images), drawing.caption);
         write!(std::io::stdout(), "{}", drawing.text)?;
         let figure = Figure { title: title.into(), caption, rows };
         let tables: Vec<Table> = drawing.results.into_iter().map(Table::from).chain(drawing.tables).collect();

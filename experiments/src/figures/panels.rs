@@ -10,20 +10,23 @@ pub fn series(label: &str, colour: usize, style: Style, points: Vec<Point>) -> S
     Series { label: label.into(), colour: Some(colour), style, points }
 }
 
-/// Evenly spaced widths get a linear axis, as in the paper. Spreading ones get a logarithmic axis.
 pub fn width_axis(results: &Results) -> Axis {
-    let widths = &results.setting.widths;
+    spaced_axis(labels::width(results), &results.setting.widths)
+}
+
+/// Evenly spaced widths get a linear axis, as in the paper. Spreading ones get a logarithmic axis.
+pub fn spaced_axis(label: &str, widths: &[usize]) -> Axis {
     let even = widths.windows(3).all(|three| three[1] - three[0] == three[2] - three[1]);
-    Axis {
-        log: !even,
-        include: widths.iter().map(|&width| width as f64).collect(),
-        ..Axis::linear("width ω")
-    }
+    Axis { log: !even, include: widths.iter().map(|&width| width as f64).collect(), ..Axis::linear(label) }
 }
 
 /// A line at the threshold, if there is one.
 pub fn threshold_marker(results: &Results, colour: Option<usize>) -> Option<Guide> {
-    results.threshold().map(|width| Guide { at: width as f64, label: THRESHOLD.into(), colour })
+    results.threshold().map(|width| threshold_guide(width, colour))
+}
+
+pub fn threshold_guide(width: usize, colour: Option<usize>) -> Guide {
+    Guide { at: width as f64, label: THRESHOLD.into(), colour }
 }
 
 /// Curves against width, with the threshold. `metrics` are those that the note speaks of.
@@ -52,7 +55,13 @@ pub fn heat_map(results: &Results, x: &str, columns: Vec<Column>, scale: Axis, s
         marked_row,
     };
     let (title, note) = (labels::title(results), labels::note(results, &[]));
-    Panel { title, note, x: Axis::linear(x), y: Axis::linear("width ω"), content: Content::HeatMap(map) }
+    Panel {
+        title,
+        note,
+        x: Axis::linear(x),
+        y: Axis::linear(labels::width(results)),
+        content: Content::HeatMap(map),
+    }
 }
 
 pub fn from_zero(label: &str) -> Axis {

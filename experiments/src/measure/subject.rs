@@ -38,6 +38,15 @@ impl<'a> Subject<'a> {
         Ok(Self { network, examples, indices, population, loss, options, origin: None })
     }
 
+    /// Says that its examples are those at `indices` among a `population` that was not read.
+    pub fn drawn_from(self, indices: Vec<usize>, population: usize) -> Self {
+        Self { indices, population, ..self }
+    }
+
+    pub fn labels(&self) -> &[u32] {
+        self.examples.labels()
+    }
+
     /// The metric, along with the others of its family.
     pub fn measure(&self, metric: Metric) -> Result<Measurements> {
         let Self { network, examples, loss, .. } = self;
@@ -137,9 +146,10 @@ impl<'a> Subject<'a> {
         let total = match trace.in_population(self.population) {
             Some(total) => total,
             None if !self.is_subset() => trace.total,
-            // Hutchinson's probes say nothing of how the samples differ, so a per-sample trace does.
+            // Probes say nothing of how the samples differ, so a per-sample trace does: G's, in the Hessian's place.
             None => {
-                let spread = curvature
+                let spread = self
+                    .curvature(if matrix == Matrix::Hessian { Matrix::GaussNewton } else { matrix })?
                     .trace(TraceMethod::default(), self.options.seed)?
                     .in_population(self.population);
                 Estimate {
@@ -150,7 +160,15 @@ impl<'a> Subject<'a> {
         };
         let layers =
             trace.layers.into_iter().map(|(layer, estimate)| (layer, Measurement::estimated(estimate)));
-        Ok(Measurement { per_sample: trace.per_sample, ..Measurement::estimated(total) }.with_layers(layers))
+        let wanted = if let TraceMethod::Auto { relative_error } = self.options.trace() {
+            relative_error
+        } else {
+            f64::INFINITY
+        };
+        let found = Measurement { per_sample: trace.per_sample, ..Measurement::estimated(total) };
+        Ok(found
+            .remarked(Remark::Unconverged, trace.total.std_error > wanted * trace.total.value.abs())
+            .with_layers(layers))
     }
 
     fn iteration(&self) -> IterationOptions {

@@ -4,7 +4,9 @@
 
 mod record;
 mod training;
+mod translation;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+pub use self::translation::{TextRun, TextRunSpec};
 use crate::data::Data;
 use crate::measure::Measurements;
 use crate::results::Row;
@@ -21,6 +24,9 @@ use crate::results::Row;
 /// Part of every key. Raise it when the same settings come to mean other numbers, so that old ones go unused.
 const REVISION: u32 = 1;
 
+const FORMAT: u64 = 1;
+
+const RESUME: &str = "resume.safetensors";
 const RECORD: &str = "run.json";
 const FINAL_WEIGHTS: &str = "weights.safetensors";
 
@@ -55,10 +61,7 @@ impl Run {
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join(RECORD);
-        let record = Record::read(&path)
-            .with_context(|| format!("cannot read the run's record {}", path.display()))?;
-        Ok(Self { folder: folder.into(), record })
+        Ok(Self { folder: folder.into(), record: read_record(&folder.join(RECORD))? })
     }
 
     pub fn weights_path(&self, epoch: usize) -> PathBuf {
@@ -109,6 +112,34 @@ fn remembered<T: Serialize + DeserializeOwned>(path: &Path, make: impl FnOnce() 
     let made = make()?;
     write(path, &serde_json::to_vec_pretty(&made)?)?;
     Ok(made)
+}
+
+fn read_record<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let read = || {
+        let json: serde_json::Value = serde_json::from_slice(&std::fs::read(path)?)?;
+        let format = &json["format"];
+        ensure!(*format == FORMAT, "its format is {format}, but this version reads format {FORMAT}");
+        Ok(serde_json::from_value(json)?)
+    };
+    read().with_context(|| format!("cannot read the run's record {}", path.display()))
+}
+
+/// Waits until no other process trains in this folder.
+fn lock(folder: &Path) -> Result<File> {
+    make_folder(folder)?;
+    let path = folder.join(".lock");
+    let lock = || {
+        let file = File::create(&path)?;
+        file.lock().map(|()| file)
+    };
+    lock().with_context(|| format!("cannot lock {}", path.display()))
+}
+
+fn remove_if_there(path: &Path) -> Result<()> {
+    if path.exists() {
+        std::fs::remove_file(path)?;
+    }
+    Ok(())
 }
 
 /// Writes a whole file or none of it, making its folder first.

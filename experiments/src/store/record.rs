@@ -2,16 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use lip_autodiff::Device;
 use lip_models::NetworkSpec;
 use lip_training::{Settings, Source, Summary, log_spaced_epochs};
 use serde::{Deserialize, Serialize};
 
-use super::key;
+use super::{FORMAT, key};
 use crate::data::{Data, DataSpec};
-
-const FORMAT: u64 = 1;
 
 /// Everything that a user chooses about a run. The seed in `training` also draws the initial weights.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,16 +106,6 @@ impl Record {
         if self.status == Status::Unfinished && self.device != crate::device::name(device) {
             self.device = "mixed".into();
         }
-    }
-
-    pub(super) fn read(path: &Path) -> Result<Self> {
-        let json: serde_json::Value = serde_json::from_slice(&std::fs::read(path)?)?;
-        ensure!(
-            json["format"] == FORMAT,
-            "its format is {}, but this version reads format {FORMAT}",
-            json["format"]
-        );
-        Ok(serde_json::from_value(json)?)
     }
 
     /// The name of its folder among the runs of a store.

@@ -1,15 +1,11 @@
 //! Training a run into its folder, from wherever it last stopped.
 
-use std::fs::File;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use lip_autodiff::{DType, Device, Network};
 use lip_training::{Checkpoint, Trainer};
 
-use super::{RECORD, Record, Run, Status, make_folder, write};
+use super::{RECORD, RESUME, Record, Run, Status, lock, make_folder, remove_if_there, write};
 use crate::data::Data;
-
-const RESUME: &str = "resume.safetensors";
 
 impl Run {
     /// Trains until the run is complete or has diverged. `before_epoch` may set the trainer's threads.
@@ -31,7 +27,8 @@ impl Run {
         let examples = data.set.train.like(network.parameters())?;
         let mut trainer = Trainer::new(network, spec.training)?;
 
-        let _lock = self.lock()?;
+        let _lock = lock(&self.folder)?;
+        make_folder(&self.folder.join("checkpoints"))?;
         // Another process may have gone on while this one waited for the lock.
         *self = Self::in_folder(&self.folder, self.record.clone())?;
         self.record.note_training_on(device);
@@ -64,10 +61,7 @@ impl Run {
             }
         }
         self.save_record()?;
-        if resume.exists() {
-            std::fs::remove_file(&resume)?;
-        }
-        Ok(())
+        remove_if_there(&resume)
     }
 
     /// The initial network, or `None` if it was to reuse the weights of a run that diverged.
@@ -90,16 +84,5 @@ impl Run {
 
     fn save_record(&self) -> Result<()> {
         write(&self.folder.join(RECORD), &serde_json::to_vec_pretty(&self.record)?)
-    }
-
-    /// Waits until no other process trains in this folder.
-    fn lock(&self) -> Result<File> {
-        make_folder(&self.folder.join("checkpoints"))?;
-        let path = self.folder.join(".lock");
-        let lock = || {
-            let file = File::create(&path)?;
-            file.lock().map(|()| file)
-        };
-        lock().with_context(|| format!("cannot lock {}", path.display()))
     }
 }

@@ -41,7 +41,14 @@ fn every_figure_is_drawn_from_the_same_runs() {
                 && values.iter().any(|&value| value > 0.0),
             "{figure}: {values:?}"
         );
-        assert_eq!(runs(&desk), if figure == "theorems" { 10 } else { 6 });
+        assert_eq!(
+            runs(&desk),
+            match figure {
+                "fig5" => 6,
+                "theorems" => 12,
+                _ => 8,
+            }
+        );
     }
     let header = "network,dataset,noise,width,seed,epoch,layer,metric,value,";
     assert!(desk.text("results/figures/fig5.csv").starts_with(header));
@@ -70,6 +77,40 @@ fn the_store_is_reused_only_for_the_same_settings() {
         desk.run(&format!("{point} {change}"));
         assert!(runs(&desk) == count && desk.read("results/figures/fig1.csv") != first, "{change}");
     }
+}
+
+#[test]
+fn figure_8_trains_once_and_takes_both_kinds_of_parallel_text() {
+    let desk = Desk::new();
+    assert!(desk.run("fig8 --preset smoke").contains("translation "));
+    assert!(desk.text("results/figures/fig8.svg").contains("toy language"));
+    let (errors, first) = (values(&desk, "fig8", "train_error"), desk.read("results/figures/fig8.csv"));
+    assert!(errors.len() == 4 && errors[3] < errors[0], "{errors:?}");
+    assert!(values(&desk, "fig8", "loss_jacobian").iter().all(|&norm| norm > 0.0));
+    for run in std::fs::read_dir(desk.path().join("results/translations")).unwrap() {
+        std::fs::remove_file(run.unwrap().path().join("weights.safetensors")).unwrap();
+    }
+    desk.run("fig8 --preset smoke");
+    assert_eq!(desk.read("results/figures/fig8.csv"), first);
+
+    let write = |file: &str, line: fn(usize) -> String| {
+        std::fs::write(desk.path().join(file), (0..30).map(line).collect::<String>()).unwrap()
+    };
+    std::fs::create_dir(desk.path().join("aligned")).unwrap();
+    write("aligned/train.de", |n| format!("Zahl {n}\n"));
+    write("aligned/train.en", |n| format!("number {n}\n"));
+    write("pairs.tsv", |n| format!("Zahl {n}\tnumber {n}\n"));
+    desk.run("fig8 --preset smoke --widths 4 --datasets pairs.tsv,aligned --languages de,en");
+    let losses = values(&desk, "fig8", "test_loss");
+    assert!(losses.len() == 2 && losses[0] == losses[1]);
+
+    desk.run("fig8 --preset smoke --widths 4 --rate 1e30");
+    assert!(desk.text("results/figures/fig8.svg").contains("diverged at width 4"));
+    desk.assert_refused("fig8 --preset paper", "prepare-iwslt14.sh");
+    desk.assert_refused("fig8 --datasets aligned", "--languages");
+    desk.assert_refused("fig8 --widths 7", "equal heads");
+    desk.assert_refused("fig8 --epochs 3", "does not apply");
+    desk.assert_refused("fig5 --steps 3", "only apply to fig8");
 }
 
 #[test]

@@ -5,4 +5,6 @@ mod figures;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod lip;
+#[cfg(feature = "pretrained")]
+mod pretrained;
 mod support;
