@@ -15,7 +15,8 @@ import sys
 from pathlib import Path
 
 NETWORKS = [f"convnet:{width}" for width in (1, 4, 14, 32, 64)] + ["resnet18:5", "resnet18:16"]
-CASES = [f"{job}:{network}" for job in ("train", "lipschitz", "hvp") for network in NETWORKS]
+NETWORKS += [f"vit:{width}" for width in (12, 48, 192)]
+CASES = [f"{job}:{network}" for job in ("train", "lipschitz", "hvp") for network in NETWORKS] + ["train:translation:64"]
 
 
 def milliseconds(*command: str) -> float:
@@ -56,10 +57,12 @@ def main() -> None:
         parts = peer_cases(case)
         peer = milliseconds(sys.executable, timings, *parts, *peer_options)
         ours = milliseconds(args.lip, "bench", case, "--device", device, "--seconds", str(args.seconds * len(parts)))
-        ratios.setdefault(case.split(":")[0], []).append(peer / ours)
+        job, network, *_ = case.split(":")
+        family = "Transformers" if network in ("vit", "translation") else "convolutional"
+        ratios.setdefault(f"`{job}`, {family}", []).append(peer / ours)
         print(f"| `{case}` | {peer:.4g} | {ours:.3g} | {peer / ours:.1f} |", flush=True)
-    for job, values in ratios.items():
-        print(f"| `{job}`, geometric mean | | | **{statistics.geometric_mean(values):.1f}** |")
+    for group, values in ratios.items():
+        print(f"| {group}: geometric mean | | | **{statistics.geometric_mean(values):.1f}** |")
 
 
 if __name__ == "__main__":

@@ -9,14 +9,13 @@ import sys
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 PADDING, SMOOTHING = 0, 0.1
 
 
-class Translator(nn.Transformer):
+class Translator(nn.Transformer):  # type: ignore[misc, unused-ignore]
     def __init__(self, width: int, vocabulary: int, depth: int = 6, heads: int = 8) -> None:
         super().__init__(width, heads, depth, depth, 4 * width, dropout=0.0, batch_first=True)
         self.source_embedding, self.target_embedding = nn.Embedding(vocabulary, width), nn.Embedding(vocabulary, width)
@@ -42,7 +41,9 @@ class Translator(nn.Transformer):
             memory_key_padding_mask=source == PADDING,
         )
         logits = F.linear(decoded, self.target_embedding.weight).flatten(0, 1)
-        losses = F.cross_entropy(logits, labels.flatten(), ignore_index=PADDING, label_smoothing=SMOOTHING, reduction="none")
+        losses = F.cross_entropy(
+            logits, labels.flatten(), ignore_index=PADDING, label_smoothing=SMOOTHING, reduction="none"
+        )
         return losses.view_as(labels)
 
 
@@ -68,13 +69,23 @@ def fixture() -> dict[str, Tensor]:
     product = torch.autograd.grad(gradient, weights, vector)
 
     tensors = {"batch": batch[:, :, None], "losses": losses}
-    tensors |= {"one_hot_norms": by_one_hot.flatten(1).norm(dim=1), "embedded_norms": by_embedded.flatten(1).norm(dim=1)}
-    for prefix, values in {"weights": weights, "vector": vector, "gradient": gradient, "hessian_vector": product}.items():
+    tensors |= {
+        "one_hot_norms": by_one_hot.flatten(1).norm(dim=1),
+        "embedded_norms": by_embedded.flatten(1).norm(dim=1),
+    }
+    for prefix, values in {
+        "weights": weights,
+        "vector": vector,
+        "gradient": gradient,
+        "hessian_vector": product,
+    }.items():
         single = prefix in ("weights", "vector")
         tensors |= {f"{prefix}/{name}": v.float() if single else v for name, v in zip(names, values, strict=True)}
     return {name: value.detach().clone().contiguous() for name, value in tensors.items()}
 
 
 if __name__ == "__main__":
+    from safetensors.torch import save_file
+
     with sdpa_kernel(SDPBackend.MATH):
         save_file(fixture(), sys.argv[1])
