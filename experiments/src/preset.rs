@@ -141,8 +141,10 @@ impl Preset {
 
     pub fn vit_setting(self) -> Setting {
         match self {
-            Self::Smoke => Setting::tiny(SMALL_VIT, 40, 0.01, &[2, 8]),
-            Self::Quick => Setting::small(SMALL_VIT, 2048, 400, 0.002, &[2, 4, 6, 8, 10, 12, 16, 24, 32, 48]),
+            Self::Smoke => Setting::tiny(SMALL_VIT, 40, 0.01, &[4, 8]),
+            Self::Quick => {
+                Setting::small(SMALL_VIT, 2048, 400, 0.002, &[4, 6, 8, 10, 12, 14, 16, 20, 24, 32, 48])
+            }
             Self::Paper => Setting::paper(Architecture::VIT),
         }
     }

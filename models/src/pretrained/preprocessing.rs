@@ -115,7 +115,13 @@ impl Preprocessing {
         if width.max(height) > MOST_PIXELS || width.min(height) < side {
             return Err(unsupported(path, "the image is too thin to resize"));
         }
-        let resized = imageops::resize(&image, width, height, self.filter);
+        // One axis at a time, rounding in between as Pillow does: a level of difference moves a ResNet's Jacobian.
+        let resized = imageops::resize(
+            &imageops::resize(&image, width, sides[1], self.filter),
+            width,
+            height,
+            self.filter,
+        );
         let [left, top] =
             [width, height].map(|length| (f64::from(length - side) / 2.0).round_ties_even() as u32);
         let values = (0..3).flat_map(|channel| {
