@@ -78,11 +78,20 @@ fn trees_interpolate_at_the_join_and_averaging_them_helps() {
 #[test]
 fn weight_reuse_changes_only_the_runs_after_the_first_and_below_the_threshold() {
     // 48 samples of 10 classes are 480 numbers, which 7 hidden units exceed.
-    let rows = draw(&Desk::new(), "shallow", "--widths 2,4,6,7");
+    let desk = Desk::new();
+    let rows = draw(&desk, "shallow", "--widths 2,4,6,7");
     let [fresh, reusing] = ["mlp,init=glorot", "mlp,init=glorot,reuse"]
         .map(|name| curve(&rows, ("architecture", name), "lipschitz"));
     let same: Vec<bool> = fresh.iter().zip(&reusing).map(|(fresh, reusing)| fresh == reusing).collect();
     assert_eq!(same, [true, false, false, true]);
+
+    // The run itself is in units of [0, 1], which is one over the pixels' deviation in standardised units.
+    let mut runs =
+        std::fs::read_dir(desk.path().join("results/runs")).unwrap().map(|run| run.unwrap().path());
+    let widest = runs.find(|run| run.to_string_lossy().contains("mlp-7-")).unwrap();
+    let measured = desk.json(&format!("lip measure --run {}", widest.display()));
+    let deviation = fresh[3].1 / measured["lipschitz"]["value"].as_f64().unwrap();
+    assert!((0.25..0.35).contains(&deviation), "{deviation}");
 }
 
 #[test]

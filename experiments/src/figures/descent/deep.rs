@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use lip_models::Architecture;
 
-use super::{lines, multiples, test_and_train};
+use super::{guide, lines, multiples, test_and_train};
 use crate::figures::panels::{against_width, from_zero, series, width_axis};
 use crate::figures::{Drawing, Study, labels};
-use crate::plot::{Axis, Guide, Lines, Panel, Point, Series, Style};
+use crate::plot::{Axis, Lines, Panel, Point, Series, Style};
 use crate::preset::Setting;
 use crate::results::{Results, Row};
 use crate::sweep::Need;
@@ -27,8 +27,14 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
     }
     let mut drawing = Drawing::default();
     for whole in study.results(&ERRORS)? {
-        let smaller =
-            |size| Setting { train_size: Some(size), main_noise: vec![whole.noise], ..whole.setting.clone() };
+        // Wider networks cost the most, and their complexity would only be the whole set's size.
+        let widest = 2 * whole.setting.widths[first_to_fit(&whole)];
+        let smaller = |size| Setting {
+            train_size: Some(size),
+            main_noise: vec![whole.noise],
+            widths: whole.setting.widths.iter().copied().filter(|&width| width <= widest).collect(),
+            ..whole.setting.clone()
+        };
         let sizes =
             multiples(whole.train_count, &SHARES).into_iter().filter(|&size| size < whole.train_count);
         let mut by_size = study.results_of(&sizes.map(smaller).collect::<Vec<_>>(), &ERRORS)?;
@@ -37,21 +43,31 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
         if let Some(whole) = by_size.last_mut() {
             whole.rows.extend(complexity);
         }
-        drawing.columns.extend(columns(&by_size));
+        let sizes = Sizes { all: &by_size, whole: &by_size[by_size.len() - 1] };
+        drawing.columns.extend([sizes.model_wise(), sizes.epoch_wise(), sizes.sample_wise()]);
         drawing.results.extend(by_size.into_iter().rev());
     }
     drawing.caption = format!(
-        "The right column trains on smaller nested subsets, for the same epochs. Effective model complexity is the \
-         largest of those sizes, the whole included, that is fitted to a train error of at most {FITTED}; a gap means none."
+        "The smaller sets are nested, and are trained on for the same epochs, up to twice the first width that fits the \
+         whole. Effective model complexity is the largest of these sizes that is fitted to a train error of at most \
+         {FITTED}; a gap means none."
     );
     Ok(drawing)
 }
 
-/// For each width and epoch, the largest of the rising training sets that is fitted.
+/// The place of the first width that fits the training set, or else the middle one.
+fn first_to_fit(results: &Results) -> usize {
+    let errors = results.by_width("train_error", "");
+    errors.iter().position(|point| point.y <= FITTED).unwrap_or(errors.len() / 2)
+}
+
+/// For each width that was trained at every size, and each epoch, the largest of the rising sets that is fitted.
 fn complexity(by_size: &[Results]) -> Vec<Row> {
     let mut largest = BTreeMap::new();
     for results in by_size {
-        for (width, curve) in results.by_epoch("train_error") {
+        for (width, curve) in
+            results.by_epoch("train_error").into_iter().take(by_size[0].setting.widths.len())
+        {
             for point in curve {
                 let size = largest.entry((width, point.x as usize)).or_insert(None);
                 *size = (point.y <= FITTED).then_some(results.train_count as f64).or(*size);
@@ -68,77 +84,89 @@ fn complexity(by_size: &[Results]) -> Vec<Row> {
     largest.into_iter().map(row).collect()
 }
 
-/// Errors above and complexity below, against width, epochs and samples. The last of `by_size` is the whole set.
-fn columns(by_size: &[Results]) -> [Vec<Panel>; 3] {
-    let whole = &by_size[by_size.len() - 1];
-    let all = &whole.setting.widths;
-    // Small, first to fit the whole set, and large.
-    let fitting =
-        whole.by_width("train_error", "").iter().position(|point| point.y <= FITTED).unwrap_or(all.len() / 2);
-    let mut shown = vec![fitting / 2, fitting, all.len() - 1];
-    shown.dedup();
-    let each_shown = |curves: &dyn Fn(&str, usize, usize) -> Vec<Series>| -> Vec<Series> {
-        let of_width =
-            |(colour, &index): (usize, &usize)| curves(&format!("ω = {}", all[index]), colour + 1, index);
-        shown.iter().enumerate().flat_map(of_width).collect()
-    };
-    let over_epochs =
-        |metric: &str, index: usize| whole.by_epoch(metric).remove(&all[index]).unwrap_or_default();
-    let over_sizes = |metric: &str, index: usize| {
-        by_size
-            .iter()
-            .map(|results| Point { x: results.train_count as f64, ..results.by_width(metric, "")[index] })
-            .collect()
-    };
-    let panel = |title: &str, x: Axis, y: Axis, series: Vec<Series>, references: Vec<Guide>| Panel {
-        note: labels::note(whole, &[]),
-        ..lines(title, x, y, Lines { series, references, ..Lines::default() })
-    };
-    let complexity = |title: &str, x: Axis, series: Vec<Series>| {
-        let all_samples = Guide { at: whole.train_count as f64, label: "the whole set".into(), colour: None };
-        panel(title, x, Axis::log("effective model complexity"), series, vec![all_samples])
-    };
+/// One setting at rising sizes of the training set, the last of which is the whole. The others may lack the widest runs.
+struct Sizes<'a> {
+    all: &'a [Results],
+    whole: &'a Results,
+}
 
-    let errors = test_and_train("", 0, "error", |metric| whole.by_width(metric, ""));
-    let model_wise = vec![
-        against_width(whole, from_zero("error"), &[], errors),
-        complexity(
-            "Complexity by width",
-            width_axis(whole),
-            vec![series("", 0, Style::Solid, whole.by_width(COMPLEXITY, ""))],
-        ),
-    ];
-    let errors = each_shown(&|label, colour, index| {
-        test_and_train(label, colour, "error", |metric| over_epochs(metric, index))
-    });
-    let growth = each_shown(&|label, colour, index| {
-        vec![series(label, colour, Style::Solid, over_epochs(COMPLEXITY, index))]
-    });
-    let epochs = Axis { include: vec![1.0, whole.setting.epochs as f64], ..Axis::log("epoch") };
-    let epoch_wise = vec![
-        panel("Epoch-wise", epochs.clone(), from_zero("error"), errors, Vec::new()),
-        complexity("Complexity by epoch", epochs, growth),
-    ];
-    let errors = each_shown(&|label, colour, index| {
-        test_and_train(label, colour, "error", |metric| over_sizes(metric, index))
-    });
-    let sizes = by_size.iter().rev().step_by(2).enumerate().map(|(colour, results)| {
-        series(
-            &format!("n = {}", results.train_count),
-            if colour == 0 { 0 } else { colour + 3 },
-            Style::Solid,
-            results.by_width("test_error", ""),
-        )
-    });
-    let sample_wise = vec![
-        panel("Sample-wise", Axis::log("training samples n"), from_zero("error"), errors, Vec::new()),
-        panel(
-            "Model-wise, by sample size",
-            width_axis(whole),
-            Axis::linear("test error"),
-            sizes.collect(),
-            Vec::new(),
-        ),
-    ];
-    [model_wise, epoch_wise, sample_wise]
+impl Sizes<'_> {
+    fn model_wise(&self) -> Vec<Panel> {
+        let errors = test_and_train("", 0, "error", |metric| self.whole.by_width(metric, ""));
+        let complexity = vec![series("", 0, Style::Solid, self.whole.by_width(COMPLEXITY, ""))];
+        vec![
+            against_width(self.whole, from_zero("error"), &[], errors),
+            complexity_panel("Complexity by width", self.whole, width_axis(self.whole), complexity),
+        ]
+    }
+
+    fn epoch_wise(&self) -> Vec<Panel> {
+        let Setting { widths, epochs, .. } = &self.whole.setting;
+        let curve = |metric: &str, place: usize| {
+            self.whole.by_epoch(metric).remove(&widths[place]).unwrap_or_default()
+        };
+        let errors = self.shown(self.whole).flat_map(|(label, colour, place)| {
+            test_and_train(&label, colour, "error", |metric| curve(metric, place))
+        });
+        let growth = self
+            .shown(&self.all[0])
+            .map(|(label, colour, place)| series(&label, colour, Style::Solid, curve(COMPLEXITY, place)));
+        let x = Axis { include: vec![1.0, *epochs as f64], ..Axis::log("epoch") };
+        vec![
+            self.panel("Epoch-wise", x.clone(), from_zero("error"), errors.collect()),
+            complexity_panel("Complexity by epoch", self.whole, x, growth.collect()),
+        ]
+    }
+
+    fn sample_wise(&self) -> Vec<Panel> {
+        let curve = |metric: &str, place: usize| {
+            let point = |results: &Results| Point {
+                x: results.train_count as f64,
+                ..results.by_width(metric, "")[place]
+            };
+            self.all.iter().map(point).collect()
+        };
+        let errors = self.shown(&self.all[0]).flat_map(|(label, colour, place)| {
+            test_and_train(&label, colour, "error", |metric| curve(metric, place))
+        });
+        // The whole set keeps its colour, and the widths have the next three.
+        let sizes = self.all.iter().rev().step_by(2).zip([0, 4, 5]).map(|(results, colour)| {
+            series(
+                &format!("n = {}", results.train_count),
+                colour,
+                Style::Solid,
+                results.by_width("test_error", ""),
+            )
+        });
+        vec![
+            self.panel("Sample-wise", Axis::log("training samples n"), from_zero("error"), errors.collect()),
+            self.panel(
+                "Model-wise, by sample size",
+                width_axis(self.whole),
+                Axis::linear("test error"),
+                sizes.collect(),
+            ),
+        ]
+    }
+
+    /// The label, colour and place of a narrow width, the first to fit and the widest, if `results` has them.
+    fn shown(&self, results: &Results) -> impl Iterator<Item = (String, usize, usize)> {
+        let (widths, fitting) = (&self.whole.setting.widths, first_to_fit(self.whole));
+        let mut places = vec![fitting / 2, fitting, widths.len() - 1];
+        places.dedup();
+        places.retain(|&place| place < results.setting.widths.len());
+        places.into_iter().zip(1..).map(|(place, colour)| (format!("ω = {}", widths[place]), colour, place))
+    }
+
+    fn panel(&self, title: &str, x: Axis, y: Axis, series: Vec<Series>) -> Panel {
+        Panel {
+            note: labels::note(self.whole, &[]),
+            ..lines(title, x, y, Lines { series, ..Lines::default() })
+        }
+    }
+}
+
+fn complexity_panel(title: &str, whole: &Results, x: Axis, series: Vec<Series>) -> Panel {
+    let references = vec![guide(whole.train_count, "the whole set")];
+    lines(title, x, Axis::log("effective model complexity"), Lines { series, references, ..Lines::default() })
 }

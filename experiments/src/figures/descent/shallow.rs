@@ -131,8 +131,8 @@ fn columns(pair: &[Results], threshold: usize) -> [Vec<Panel>; 3] {
             panel("train_loss", "", from_zero(&format!("train {SQUARED_LOSS}"))),
         ],
         vec![
-            panel("parameter_norm", "", Axis::log("parameter norm ‖θ‖")),
-            panel("lipschitz", "", Axis::log(labels::LIPSCHITZ)),
+            panel("parameter_norm", "", from_zero("parameter norm ‖θ‖")),
+            panel("lipschitz", "", from_zero(labels::LIPSCHITZ)),
         ],
     ]
 }
