@@ -134,6 +134,8 @@ fn bad_options_are_refused() {
     desk.assert_refused("trees --epochs 3", "does not apply");
     desk.assert_refused("fig1 --ridge 1", "does not apply");
     desk.assert_refused("linear --widths 401", "at most 4n");
+    desk.assert_refused("linear --train-size 1000000000000", "size");
+    desk.assert_refused("trees --networks boosting --widths 1000000000000", "rounds");
     desk.assert_refused("shallow --networks convnet", "MLP");
     assert!(!desk.path().join("results").exists());
 }

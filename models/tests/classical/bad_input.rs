@@ -52,7 +52,10 @@ fn bad_settings_are_errors() {
 
     let (data, options) = (TreeData::new(good, good).unwrap(), TreeOptions::default());
     assert_refused(Tree::grow(&data, TreeOptions { leaves: 0, ..options }), "leaves");
-    assert_refused(Forest::grow(&data, options, 0), "trees");
+    for size in [0, usize::MAX] {
+        assert_refused(Forest::grow(&data, options, size), "trees");
+        assert_refused(Boosting::fit(&data, options, 1.0, size, 0), "rounds");
+    }
     assert_refused(Forest::grow(&data, options, 2).unwrap().predict(good, &[3]), "grown");
     assert_refused(Boosting::fit(&data, options, 2.0, 1, 0), "shrinkage");
 

@@ -19,6 +19,8 @@ const GRID: [f64; 23] = [
     0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1.0, 1.05, 1.1, 1.2, 1.35, 1.5, 1.75, 2.0,
     2.5, 3.0, 4.0,
 ];
+/// Each trial holds an n×4n matrix, which is 3 GB at this n.
+const MOST_SAMPLES: usize = 10_000;
 const NOISE_VARIANCE: f64 = 0.04;
 /// Each β has norm 1, and its jth entry is proportional to j to this power.
 const SIGNALS: [(&str, &str, f64); 2] =
@@ -41,7 +43,10 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
     let setting =
         overrides.apply_to_fits(FitSetting { train_size, seeds: vec![0], ..FitSetting::default() })?;
     let (samples, trials) = (setting.train_size, overrides.trials().unwrap_or(trials));
-    ensure!(samples > 0, "the training set's size must be at least 1");
+    ensure!(
+        (1..=MOST_SAMPLES).contains(&samples),
+        "the training set's size must be from 1 to {MOST_SAMPLES}"
+    );
     let dimension = multiples(samples, &GRID).pop().unwrap_or(samples);
     let counts = setting.widths_or(multiples(samples, &GRID));
     ensure!(counts.iter().all(|&count| count <= dimension), "a width must be at most 4n = {dimension}");

@@ -27,7 +27,7 @@ impl Forest {
     /// Grows `count` trees side by side.
     pub fn grow(data: &TreeData, options: TreeOptions, count: usize) -> Result<Self> {
         options.check()?;
-        checks::require(count > 0, "the number of trees", "at least 1")?;
+        check_size(count, "the number of trees")?;
         let grow = |member| Tree::grow_on(data, &data.targets, options, options.stream(member));
         Ok(Self { trees: (0..count as u64).into_par_iter().map(grow).collect() })
     }
@@ -53,7 +53,7 @@ impl Boosting {
         member: u64,
     ) -> Result<Self> {
         options.check()?;
-        checks::require(rounds > 0, "the number of rounds", "at least 1")?;
+        check_size(rounds, "the number of rounds")?;
         checks::require(shrinkage > 0.0 && shrinkage <= 1.0, "the shrinkage", "above 0 and at most 1")?;
         let (mut residuals, mut seeds) = (data.targets.clone(), options.stream(member));
         let round = |_| {
@@ -71,4 +71,9 @@ impl Boosting {
     pub fn predict(&self, inputs: MatRef<f64>, rounds: &[usize]) -> Result<Vec<Mat<f64>>> {
         partial_sums(&self.trees, inputs, rounds, |_| self.shrinkage)
     }
+}
+
+/// The upper limit is far above any real use, and keeps the list of trees from being too large to allocate.
+fn check_size(trees: usize, what: &'static str) -> Result<()> {
+    checks::require((1..=1_000_000).contains(&trees), what, "from 1 to 1,000,000")
 }
