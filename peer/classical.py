@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Random features and trees in NumPy, SciPy and scikit-learn.
 
-    classical.py compare MNIST_FOLDER [--train-size 4000] [--lip target/debug/lip]
+    classical.py compare MNIST_FOLDER [--sizes 4000 10000] [--lip target/debug/lip]
     classical.py fixture > models/tests/classical/scikit-learn.json
 
 `compare` runs one of our sweeps into an empty store, then fits each of its points afresh here, on the same digits, and
@@ -25,6 +25,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.tree import DecisionTreeRegressor
 
 Array = Any
@@ -88,6 +89,12 @@ def fourier(digits: Digits, point: Point) -> list[Array]:
     return [design @ coefficients, features(digits.test) @ coefficients]
 
 
+def kernel_limit(digits: Digits) -> list[Array]:
+    gram, test = (rbf_kernel(x, digits.train, gamma=0.5 / BANDWIDTH**2) for x in (digits.train, digits.test))
+    dual = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram, check_finite=False), np.eye(CLASSES)[digits.labels])
+    return [gram @ dual, test @ dual]
+
+
 def forest(digits: Digits, point: Point) -> list[Array]:
     """Gini's criterion gives the splits of the squared error on one-hot targets, and is the faster of the two here."""
     leaves, trees = point[0] // point[1], point[1]
@@ -115,23 +122,25 @@ def our_sweep(lip: str, figure: str, model: str, folder: Path, flags: list[str])
     return seconds, {(width, int(members.get(width, 1))): error for width, error in values("test_error").items()}
 
 
-def compare(source: Path, train_size: int, lip: str) -> None:
+def compare(source: Path, sizes: list[int], lip: str) -> None:
     sweeps: list[tuple[str, str, list[str], Callable[[Digits, Point], list[Array]]]] = [
         # The peer takes no Jacobians, so we take only one.
         ("random_features", "fourier", ["--samples", "1"], fourier),
         ("trees", "forest", [], forest),
     ]
-    print("| Sweep | Points | Peer, s | Ours, s | Ratio | Last test error, peer | Ours |\n|---" + "|--:" * 6 + "|")
+    print("| Sweep | n | Points | Peer, s | Ours, s | Ratio | Last test error, peer | Ours |\n|---" + "|--:" * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        digits = copy_digits(source, Path(folder), train_size)
-        for figure, model, flags, fit in sweeps:
-            ours, errors = our_sweep(lip, figure, model, Path(folder), [*flags, "--train-size", str(train_size)])
+        for (figure, model, flags, fit), size in zip(sweeps, sizes, strict=True):
+            digits = copy_digits(source, Path(folder), size)
+            ours, errors = our_sweep(lip, figure, model, Path(folder), [*flags, "--train-size", str(size)])
             start = time.perf_counter()
             outputs = [fit(digits, point) for point in errors]
+            if fit is fourier:
+                kernel_limit(digits)
             peer = time.perf_counter() - start
             last = np.mean(outputs[-1][1].argmax(axis=1) != digits.test_labels)
-            times = f"{peer:.3g} | {ours:.3g} | {peer / ours:.1f}"
-            print(f"| `{model}` | {len(errors)} | {times} | {last:.2%} | {errors[max(errors)]:.2%} |", flush=True)
+            cells = f"{size} | {len(errors)} | {peer:.3g} | {ours:.3g} | {peer / ours:.1f}"
+            print(f"| `{model}` | {cells} | {last:.2%} | {errors[max(errors)]:.2%} |", flush=True)
 
 
 def fixture() -> None:
@@ -159,13 +168,13 @@ def main() -> None:
     commands.add_parser("fixture")
     timing = commands.add_parser("compare")
     timing.add_argument("mnist", type=Path)
-    timing.add_argument("--train-size", type=int, default=4000)
+    timing.add_argument("--sizes", type=int, nargs=2, default=[4000, 10_000], help="n for the features and the forest")
     timing.add_argument("--lip", default="target/debug/lip")
     args = parser.parse_args()
     if args.command == "fixture":
         fixture()
     else:
-        compare(args.mnist, args.train_size, args.lip)
+        compare(args.mnist, args.sizes, args.lip)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ use std::f64::consts::SQRT_2;
 use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, get_global_parallelism};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 use lip_autodiff::random;
 use rand::Rng;
 use rand_distr::StandardNormal;
@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Solutions, checks, jacobian};
 use crate::Result;
+
+/// The inputs whose features one thread makes at a time, so that their products stay in its cache.
+const TILE_ROWS: usize = 192;
 
 /// A distribution of features, and with it the kernel that they tend to.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -164,37 +167,45 @@ impl Basis {
         let group = self.kind.features_per_direction();
         let directions = self.directions.get(.., range.start / group..range.end.div_ceil(group));
         let mut block = checks::zeros(inputs.nrows(), group * directions.ncols())?;
-        let first_half = block.get_mut(.., ..directions.ncols());
-        matmul(first_half, Accum::Replace, inputs, directions, 1.0, get_global_parallelism());
-        match self.kind {
-            FeatureKind::Fourier { .. } => spread_waves(&mut block, order),
-            FeatureKind::Relu => block.par_col_iter_mut().for_each(|column| {
-                column.iter_mut().for_each(|value| match order {
-                    Order::Value => *value = value.max(0.0),
-                    Order::Slope => *value = f64::from(*value > 0.0),
-                })
-            }),
-        }
-        checks::require(block.is_all_finite(), "the features of the inputs", "finite")?;
+        let tiles = block.par_row_chunks_mut(TILE_ROWS).zip(inputs.par_row_chunks(TILE_ROWS));
+        tiles.try_for_each(|(tile, inputs)| self.fill(tile, inputs, directions, order))?;
         let whole_groups = block.ncols() == range.len();
         Ok(if whole_groups { block } else { block.subcols(range.start % group, range.len()).to_owned() })
     }
-}
 
-/// Turns the phases in the block's first half into pairs of a cosine and a sine, or of their slopes.
-fn spread_waves(block: &mut Mat<f64>, order: Order) {
-    for index in (1..block.ncols() / 2).rev() {
-        let (phases, mut pair) = block.two_cols_mut(index, 2 * index);
-        pair.copy_from(phases);
-    }
-    block.par_col_chunks_mut(2).for_each(|pair| {
-        let (first, second) = pair.two_cols_mut(0, 1);
-        for (first, second) in first.iter_mut().zip(second.iter_mut()) {
-            let (sin, cos) = first.sin_cos();
-            (*first, *second) = match order {
-                Order::Value => (SQRT_2 * cos, SQRT_2 * sin),
-                Order::Slope => (-SQRT_2 * sin, SQRT_2 * cos),
-            };
+    fn fill(
+        &self,
+        mut tile: MatMut<f64>,
+        inputs: MatRef<f64>,
+        directions: MatRef<f64>,
+        order: Order,
+    ) -> Result<()> {
+        let mut phases = checks::zeros(inputs.nrows(), directions.ncols())?;
+        matmul(&mut phases, Accum::Replace, inputs, directions, 1.0, Par::Seq);
+        checks::require(phases.is_all_finite(), "the features of the inputs", "finite")?;
+        for direction in 0..directions.ncols() {
+            let phases = phases.col_as_slice(direction);
+            match self.kind {
+                FeatureKind::Fourier { .. } => {
+                    let (first, second) = tile.as_mut().two_cols_mut(2 * direction, 2 * direction + 1);
+                    for ((first, second), phase) in first.iter_mut().zip(second.iter_mut()).zip(phases) {
+                        let (sin, cos) = phase.sin_cos();
+                        (*first, *second) = match order {
+                            Order::Value => (SQRT_2 * cos, SQRT_2 * sin),
+                            Order::Slope => (-SQRT_2 * sin, SQRT_2 * cos),
+                        };
+                    }
+                }
+                FeatureKind::Relu => {
+                    for (value, &phase) in tile.as_mut().col_mut(direction).iter_mut().zip(phases) {
+                        *value = match order {
+                            Order::Value => phase.max(0.0),
+                            Order::Slope => f64::from(phase > 0.0),
+                        };
+                    }
+                }
+            }
         }
-    });
+        Ok(())
+    }
 }

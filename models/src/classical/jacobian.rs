@@ -1,6 +1,7 @@
 //! ‖∂f/∂x‖₂ of models whose Jacobians are formed explicitly.
 
 use faer::MatRef;
+use rayon::prelude::*;
 
 use super::least_squares::singular_values;
 use crate::Result;
@@ -15,6 +16,5 @@ pub(super) fn batches<'a>(inputs: MatRef<'a, f64>) -> impl Iterator<Item = MatRe
 
 /// The norm of each sample's Jacobian. `gradients` has a column for each output of each sample in turn.
 pub(super) fn norms(gradients: MatRef<f64>, outputs: usize) -> Result<Vec<f64>> {
-    let starts = (0..gradients.ncols()).step_by(outputs);
-    starts.map(|start| Ok(singular_values(gradients.subcols(start, outputs))?[0])).collect()
+    gradients.par_col_chunks(outputs).map(|jacobian| Ok(singular_values(jacobian)?[0])).collect()
 }

@@ -1,7 +1,9 @@
 //! One least-squares problem: of the A that minimise ‖XA − Y‖² + penalty·‖A‖², the one of least norm.
 
+use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::solvers::Solve;
-use faer::{Mat, MatRef, Side};
+use faer::linalg::svd::{ComputeSvdVectors, svd, svd_scratch};
+use faer::{ColMut, Mat, MatRef, Par, Side};
 
 use super::checks;
 use crate::{Error, Result};
@@ -108,9 +110,16 @@ pub(super) fn inner_product(a: MatRef<f64>, b: MatRef<f64>) -> f64 {
     a.col_iter().zip(b.col_iter()).map(|(a, b)| a.transpose() * b).sum()
 }
 
-/// Largest first.
+/// Largest first. The matrices are small and many, so each gets one thread.
 pub(super) fn singular_values(matrix: MatRef<f64>) -> Result<Vec<f64>> {
-    matrix.singular_values().map_err(|_| Error::SingularValues)
+    let ((rows, columns), none) = (matrix.shape(), ComputeSvdVectors::No);
+    let mut scratch =
+        MemBuffer::new(svd_scratch::<f64>(rows, columns, none, none, Par::Seq, Default::default()));
+    let mut values = vec![0.0; rows.min(columns)];
+    let diagonal = ColMut::from_slice_mut(&mut values).as_diagonal_mut();
+    svd(matrix, diagonal, None, None, Par::Seq, MemStack::new(&mut scratch), Default::default())
+        .map_err(|_| Error::SingularValues)?;
+    Ok(values)
 }
 
 /// How many columns come before the first that lies in the span of the earlier ones.

@@ -26,7 +26,7 @@ proptest! {
     #[test]
     fn a_sweep_equals_each_fit_on_its_own(samples in 4..20usize, ridge in prop_oneof![Just(0.0), Just(0.01)], seed: u64) {
         let (inputs, targets) = (normal(samples, 8, seed, "inputs"), normal(samples, 3, seed, "targets"));
-        let others = normal(5, 8, seed, "others");
+        let others = normal(200, 8, seed, "others");
         let counts = [1, samples - 1, samples, samples + 1, 101, 1024, 2301];
         for kind in KINDS {
             let features = RandomFeatures { kind, seed };

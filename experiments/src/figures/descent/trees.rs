@@ -99,8 +99,9 @@ impl Plan<'_> {
         let mut rows = Vec::new();
         for (forest, &seed) in forests.iter().zip(self.seeds) {
             rows.extend(self.scores(problem, &budgets, seed, |inputs| {
-                let cut =
-                    budgets.iter().map(|&leaves| forest.trees()[0].pruned(leaves).predict(inputs.as_ref()));
+                let cut = budgets
+                    .par_iter()
+                    .map(|&leaves| forest.trees()[0].pruned(leaves).predict(inputs.as_ref()));
                 let mut outputs = cut.collect::<Result<Vec<_>, _>>()?;
                 outputs.extend(forest.predict(inputs.as_ref(), &self.members)?.into_iter().skip(1));
                 Ok(outputs)
