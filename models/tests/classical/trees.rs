@@ -71,7 +71,7 @@ proptest! {
             1 => values[(sample, axis)],
             _ => (values[(sample, axis)] - 0.5).max(0.0),
         });
-        let (targets, others) = (normal(samples, 2, seed, "targets"), normal(50, 9, seed, "others"));
+        let (targets, others) = (normal(samples, 2, seed, "targets"), normal(200, 9, seed, "others"));
         let data = TreeData::new(inputs.as_ref(), targets.as_ref()).unwrap();
         let options = TreeOptions { features_per_split: 1, seed, ..TreeOptions::default() };
         let forest = Forest::grow(&data, options, 3).unwrap();
@@ -79,6 +79,7 @@ proptest! {
 
         let each: Vec<_> = forest.trees().iter().map(|tree| tree.predict(others.as_ref()).unwrap()).collect();
         prop_assert!(each[0] != each[1]);
+        prop_assert!(forest.trees()[0].predict(others.subrows(199, 1)).unwrap() == each[0].subrows(199, 1));
         assert_near(&forest.predict(others.as_ref(), &[1, 2]).unwrap()[1], &((&each[0] + &each[1]) / 2.0), 1e-14);
         let small = Tree::grow(&data, TreeOptions { leaves: 7, ..options }).unwrap();
         prop_assert!(small.predict(others.as_ref()).unwrap() == forest.trees()[0].pruned(7).predict(others.as_ref()).unwrap());

@@ -58,7 +58,8 @@ impl Problem {
             let available = study.sweep.data(&whole)?.set.train.count();
             let size = study.arguments.overrides.train_size().unwrap_or(setting.train_size.min(available));
             for &noise in &setting.noise {
-                let spec = DataSpec { train_size: Some(size), noise, ..whole.clone() };
+                let spec =
+                    DataSpec { train_size: (size != available).then_some(size), noise, ..whole.clone() };
                 problems.push(Self::new(study.sweep.data(&spec)?, spec)?);
             }
         }
@@ -79,7 +80,8 @@ impl Problem {
         let targets = Mat::from_fn(labels.len(), data.set.classes, |sample, class| {
             f64::from(labels[sample] as usize == class)
         });
-        Ok(Self { spec, train: part(Split::Train)?, test: part(Split::Test)?, targets, span, data })
+        let (train, test) = rayon::join(|| part(Split::Train), || part(Split::Test));
+        Ok(Self { spec, train: train?, test: test?, targets, span, data })
     }
 
     pub fn count(&self) -> usize {

@@ -5,11 +5,15 @@ use std::collections::BinaryHeap;
 
 use faer::{Mat, MatRef};
 use lip_autodiff::random::{self, Stream};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::split::{Search, Split, Targets, TreeData};
 use crate::Result;
 use crate::classical::checks;
+
+/// The inputs that one thread takes through the trees at a time, so that they stay in its cache.
+const TILE_ROWS: usize = 128;
 
 /// How a tree is grown. By default it tries every feature and grows until it interpolates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,17 +133,21 @@ pub(super) fn partial_sums(
     checks::inputs(inputs, trees[0].dimension)?;
     let outputs = trees[0].nodes[0].mean.len();
     let (mut sums, mut stages) = (vec![0.0; inputs.nrows() * outputs], Vec::new());
-    for (count, tree) in (1..=most).zip(trees) {
-        for (sample, sums) in sums.chunks_exact_mut(outputs).enumerate() {
-            let leaf = tree.leaf(|feature| inputs[(sample, feature)]);
-            sums.iter_mut().zip(leaf).for_each(|(sum, value)| *sum += value);
-        }
-        if count == counts[stages.len()] {
-            let scale = scale(count);
-            stages.push(Mat::from_fn(inputs.nrows(), outputs, |sample, output| {
-                scale * sums[sample * outputs + output]
-            }));
-        }
+    let mut added = 0;
+    for &count in counts {
+        sums.par_chunks_mut(TILE_ROWS * outputs).enumerate().for_each(|(tile, sums)| {
+            for tree in &trees[added..count] {
+                for (sample, sums) in (tile * TILE_ROWS..).zip(sums.chunks_exact_mut(outputs)) {
+                    let leaf = tree.leaf(|feature| inputs[(sample, feature)]);
+                    sums.iter_mut().zip(leaf).for_each(|(sum, value)| *sum += value);
+                }
+            }
+        });
+        added = count;
+        let scale = scale(count);
+        stages.push(Mat::from_fn(inputs.nrows(), outputs, |sample, output| {
+            scale * sums[sample * outputs + output]
+        }));
     }
     Ok(stages)
 }
