@@ -58,8 +58,7 @@ impl Network {
 
     /// H·direction, where H is the Hessian of the mean loss in the parameters.
     pub fn hessian_product(&self, examples: &Examples, loss: Loss, direction: &Tensor) -> Result<Tensor> {
-        let classes = self.graph().output_count();
-        examples.check_labels(classes)?;
+        self.graph().check_examples(examples)?;
         let count = examples.count();
         self.sum(Pass::over(examples.inputs()).along(direction), |group| {
             let cotangents =
@@ -77,7 +76,7 @@ impl Network {
     }
 
     fn gradient_in(&self, pass: Pass<'_>, examples: &Examples, loss: Loss) -> Result<Gradient> {
-        examples.check_labels(self.graph().output_count())?;
+        self.graph().check_examples(examples)?;
         let labels = examples.labels();
         let count = pass.samples.map_or(labels.len(), <[usize]>::len);
         let PassOutput { values, sum } = self.run(pass, |group| {

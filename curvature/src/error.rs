@@ -23,6 +23,8 @@ pub enum Error {
     WrongGradient { mismatch: f64, cause: &'static str },
     #[error("candle cannot differentiate the module ({0}). {WAY_OUT}")]
     NoGradient(lip_autodiff::candle::Error),
+    #[error("whole Jacobians of {0} values would not fit in memory: take Golub–Kahan's method on a Network")]
+    JacobianTooLarge(usize),
     #[error("attention has no global Lipschitz bound")]
     Unbounded,
     #[error("{0} only holds for piecewise linear networks, and this one has smooth layers or tied weights")]

@@ -19,10 +19,10 @@ use lip_autodiff::candle::{Module, Var};
 use lip_autodiff::{random, tensors};
 use rand::Rng;
 
-use crate::lipschitz::{largest_eigenvalue, one_hot};
+use crate::lipschitz::{MOST_JACOBIAN_ENTRIES, check_jacobian_size, largest_eigenvalue, one_hot};
 use crate::{DType, Error, Examples, Loss, PerSample, Result, Tensor};
 
-/// Samples that go through together.
+/// The most samples that go through together.
 const BATCH: usize = 16;
 /// Random directions in each check.
 const PROBES: usize = 3;
@@ -35,13 +35,18 @@ const TOLERANCES: [f64; 2] = [0.005, 0.05];
 
 /// ‖∂f/∂x‖₂ at each input, from one backward pass for each output. The module must treat samples separately.
 pub fn lipschitz(module: &(impl Module + ?Sized), inputs: &Tensor) -> Result<PerSample> {
-    let norms = each_batch(module, inputs, |batch, _| {
+    let entries = inputs
+        .narrow(0, 0, 1)
+        .and_then(|one| Ok(one.elem_count().saturating_mul(module.forward(&one)?.elem_count())))?;
+    check_jacobian_size(entries)?;
+    let size = (MOST_JACOBIAN_ENTRIES / 8 / entries.max(1)).clamp(1, BATCH);
+    let norms = each_batch(module, inputs, size, |batch, _| {
         let (rows, classes) = batch.outputs.dims2()?;
         let row =
             |class| batch.pullback(&(0..rows).flat_map(|_| one_hot(class, classes)).collect::<Vec<_>>());
         let jacobians =
             Tensor::stack(&(0..classes).map(row).collect::<Result<Vec<_>>>()?, 1)?.contiguous()?;
-        let grams = tensors::to_host(&jacobians.matmul(&jacobians.t()?.contiguous()?)?)?;
+        let grams = tensors::to_host(&jacobians.matmul(&jacobians.t()?)?)?;
         Ok(grams.chunks(classes * classes).map(|gram| largest_eigenvalue(gram, classes).sqrt()).collect())
     })?;
     PerSample::new("the Jacobian", norms)
@@ -49,7 +54,7 @@ pub fn lipschitz(module: &(impl Module + ?Sized), inputs: &Tensor) -> Result<Per
 
 /// ‖∂ℓₙ/∂x‖₂ at each example.
 pub fn loss_jacobian(module: &(impl Module + ?Sized), examples: &Examples, loss: Loss) -> Result<PerSample> {
-    let norms = each_batch(module, examples.inputs(), |batch, first| {
+    let norms = each_batch(module, examples.inputs(), BATCH, |batch, first| {
         let classes = batch.outputs.dim(1)?;
         examples.check_labels(classes)?;
         let logits = tensors::to_host(&batch.outputs)?;
@@ -65,6 +70,7 @@ pub fn loss_jacobian(module: &(impl Module + ?Sized), examples: &Examples, loss:
 fn each_batch(
     module: &(impl Module + ?Sized),
     inputs: &Tensor,
+    size: usize,
     measure: impl Fn(&Batch, usize) -> Result<Vec<f64>>,
 ) -> Result<Vec<f64>> {
     if !matches!(inputs.dtype(), DType::F32 | DType::F64) {
@@ -72,8 +78,8 @@ fn each_batch(
     }
     Examples::check_inputs(&inputs.flatten_from(1)?)?;
     let (count, mut found) = (inputs.dim(0)?, Vec::new());
-    for first in (0..count).step_by(BATCH) {
-        let inputs = Var::from_tensor(&inputs.narrow(0, first, BATCH.min(count - first))?.detach())?;
+    for first in (0..count).step_by(size) {
+        let inputs = Var::from_tensor(&inputs.narrow(0, first, size.min(count - first))?.detach())?;
         let outputs = module.forward(&inputs)?.reshape((inputs.dim(0)?, ()))?;
         if let Some(at) = tensors::first_non_finite(&outputs.detach())? {
             return Err(Error::NonFiniteSample {

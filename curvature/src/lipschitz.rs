@@ -13,6 +13,9 @@ use crate::{Error, Examples, Loss, Network, PerSample, Result, Tensor};
 /// An iteration takes about eight steps of two passes each, so forming JJᵀ is cheaper up to about here.
 const MOST_CLASSES_FOR_EXACT: usize = 24;
 
+/// The most values in one sample's Jacobian, where it is formed in full: that of ImageNet's models fits.
+pub(crate) const MOST_JACOBIAN_ENTRIES: usize = 1 << 28;
+
 /// How each Jacobian's norm is found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -70,7 +73,10 @@ pub fn lipschitz_with(network: &Network, inputs: &Tensor, options: &LipschitzOpt
     let classes = network.graph().output_count();
     let method = match options.method {
         LipschitzMethod::Auto if classes <= MOST_CLASSES_FOR_EXACT => None,
-        LipschitzMethod::Exact => None,
+        // A group holds 16 samples' Jacobians.
+        LipschitzMethod::Exact => {
+            check_jacobian_size(16 * classes * network.graph().input_shape().size()).map(|()| None)?
+        }
         LipschitzMethod::Auto | LipschitzMethod::GolubKahan => Some(Method::Lanczos),
         LipschitzMethod::Power => Some(Method::Power),
     };
@@ -110,7 +116,7 @@ pub fn lipschitz_with(network: &Network, inputs: &Tensor, options: &LipschitzOpt
 
 /// ‖∂ℓₙ/∂x‖₂ at each example. The paper reports their root mean square.
 pub fn loss_jacobian(network: &Network, examples: &Examples, loss: Loss) -> Result<PerSample> {
-    examples.check_labels(network.graph().output_count())?;
+    network.graph().check_examples(examples)?;
     let squares = network.run(Pass::over(examples.inputs()), |group| {
         let cotangents = group.map_rows(|sample, logits| loss.gradient(logits, examples.labels()[sample]));
         group.input_gram(&[cotangents], None)
@@ -125,6 +131,10 @@ pub(crate) fn squared_norms(group: &mut dyn Group, layer: Option<usize>) -> Resu
         (0..classes).map(|class| group.map_rows(|_, _| one_hot(class, classes))).collect();
     let largest = |gram| largest_eigenvalue(gram, classes);
     Ok(group.input_gram(&cotangents, layer)?.chunks(classes * classes).map(largest).collect())
+}
+
+pub(crate) fn check_jacobian_size(entries: usize) -> Result<()> {
+    if entries > MOST_JACOBIAN_ENTRIES { Err(Error::JacobianTooLarge(entries)) } else { Ok(()) }
 }
 
 pub(crate) fn largest_eigenvalue(gram: &[f64], order: usize) -> f64 {

@@ -43,7 +43,7 @@ pub struct Curvature<'a> {
 impl<'a> Curvature<'a> {
     /// The matrix on all parameters.
     pub fn new(network: &'a Network, examples: &Examples, loss: Loss, matrix: Matrix) -> Result<Self> {
-        examples.check_labels(network.graph().output_count())?;
+        network.graph().check_examples(examples)?;
         let examples = examples.like(network.parameters())?;
         let centre =
             (matrix == Matrix::GradientNoise).then(|| network.gradient(&examples, loss)).transpose()?;

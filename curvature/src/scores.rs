@@ -17,7 +17,7 @@ pub struct Scores {
 
 /// Scores every example.
 pub fn scores(network: &Network, examples: &Examples, loss: Loss) -> Result<Scores> {
-    examples.check_labels(network.graph().output_count())?;
+    network.graph().check_examples(examples)?;
     let score = |sample: usize, logits: &[f64]| {
         let label = examples.labels()[sample];
         let miss = (2.0 * Loss::Squared.value(&softmax(logits), label)).sqrt();

@@ -127,7 +127,7 @@ impl Preset {
             ],
             Self::Quick => vec![
                 Setting::small(SMALL_CONVNET, 2048, 900, 0.02, &[1, 2, 3, 4, 5, 6, 8, 10, 12, 16]),
-                Setting::small(Architecture::ResNet18, 1024, 1000, 0.01, &[1, 2, 3, 4, 5, 6, 8, 12, 16]),
+                Setting::small(Architecture::ResNet18, 1024, 1000, 0.01, &[1, 2, 3, 4, 5, 6, 8, 12]),
             ],
             Self::Paper => {
                 let convnet = Setting::paper(Architecture::CONVNET);

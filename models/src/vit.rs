@@ -42,6 +42,11 @@ impl Vit {
         let Details { width, hidden, epsilon, is_stacked } = *details;
         let names = Names { stacked: is_stacked.then_some(["qkv.weight", "qkv.bias"]), output: "proj" };
         let attention = Attention { heads: self.heads, mask: Mask::default(), names };
+        let input = builder.shape(x)?;
+        if !(input.height.is_multiple_of(self.patch) && input.width.is_multiple_of(self.patch)) {
+            let reason = format!("patches of {} pixels do not tile its {input} input", self.patch);
+            return Err(lip_autodiff::Error::Layer { layer: "the ViT".into(), reason });
+        }
         let patches = builder.conv("patch_embed.proj", x, Conv::new(width, self.patch).stride(self.patch))?;
         let tokens = builder.prepend_token("cls_token", patches)?;
         let mut x = builder.add_positions("pos_embed", tokens)?;

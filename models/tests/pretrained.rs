@@ -123,6 +123,7 @@ fn what_cannot_be_loaded_is_named() {
         ("\"vit\"", "\"swin\"", "swin"),
         ("\"gelu\"", "\"relu\"", "GELU"),
         (":20", ":21", "fc1"),
+        ("layers\":2", "layers\":1", "blocks.1"),
         ("{", "[", "config.json"),
     ];
     for (from, to, cause) in changes {
@@ -130,4 +131,12 @@ fn what_cannot_be_loaded_is_named() {
         let message = load(folder.path()).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
     }
+    std::fs::write(&path, original).unwrap();
+    let path = folder.path().join("preprocessor_config.json");
+    std::fs::write(
+        &path,
+        std::fs::read_to_string(&path).unwrap().replacen('{', "{\"do_rescale\": false,", 1),
+    )
+    .unwrap();
+    assert!(load(folder.path()).unwrap_err().to_string().contains("1/255"));
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Graph, Ids, Operation, Smooth, Table};
-use crate::{Error, Geometry, Result, Shape, Tensor, Window, tensors};
+use crate::{Error, Examples, Geometry, Result, Shape, Tensor, Window, tensors};
 
 /// The length by which a graph on tokens is judged large or small.
 const USUAL_LENGTH: usize = 32;
@@ -30,6 +30,14 @@ impl Graph {
             self.check_tokens(&tensors::to_host(inputs)?, shape)?;
         }
         Ok(shape)
+    }
+
+    /// Checks that the outputs are logits, with one for each of the examples' labels.
+    pub fn check_examples(&self, examples: &Examples) -> Result<()> {
+        if self.terms().any(|term| matches!(term.operation, Operation::Smooth(Smooth::TokenScores { .. }))) {
+            return Err(Error::NotOnTokens("scores tokens and not classes: its loss is a `TokenLoss`"));
+        }
+        examples.check_labels(self.output_count())
     }
 
     fn check_tokens(&self, values: &[f64], shape: Shape) -> Result<()> {

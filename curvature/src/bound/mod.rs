@@ -57,9 +57,6 @@ pub struct UpperBound {
 
 /// Composes the layers' norms along the graph: they multiply along a path, and add where paths join.
 pub fn upper_bound(network: &Network, options: &BoundOptions) -> Result<UpperBound> {
-    if network.graph().takes_tokens() {
-        return Err(lip_autodiff::Error::IntegerInputs.into());
-    }
     // Refuses attention before any norm is computed.
     compose(network.graph(), |_| 1.0)?;
     let layers = layer_norms(network, options)?;
@@ -74,6 +71,9 @@ pub fn upper_bound(network: &Network, options: &BoundOptions) -> Result<UpperBou
 /// The bracket of each layer with weights. A batch norm's includes its frozen statistics, and a table, which
 /// only adds a constant, has the norm 1.
 pub fn layer_norms(network: &Network, options: &BoundOptions) -> Result<Vec<LayerNorm>> {
+    if network.graph().takes_tokens() {
+        return Err(lip_autodiff::Error::IntegerInputs.into());
+    }
     let parameters = tensors::to_host(network.parameters())?;
     let bracket = |(index, layer): (usize, &Affine)| {
         let (weights, geometry) = (&parameters[layer.weight.clone()], layer.geometry);

@@ -20,6 +20,8 @@ use crate::{Curvature, Error, Estimate, Matrix, PerSample, Result};
 const EXACT_ONE_IN: usize = 10;
 /// The fewest probes that show their own error.
 const FEWEST_PROBES: usize = 2;
+/// The fewest degrees of freedom, over all samples, in an error that is trusted enough to stop on.
+const FEWEST_DEGREES: usize = 30;
 
 /// How a trace is found. The Fisher matrix's and the gradient noise's take one exact pass, unless Hutchinson's
 /// method is asked for.
@@ -122,7 +124,7 @@ impl Curvature<'_> {
         }
         let (hard, easy) = self.strata()?;
         let exact = self.factor_terms(&hard, None)?;
-        let mut probes = FEWEST_PROBES;
+        let mut probes = FEWEST_PROBES.max(1 + FEWEST_DEGREES.div_ceil(easy.len().max(1)));
         while pays(probes) {
             let trace = self.stratified((&hard, exact.clone()), &easy, probes, seed)?;
             let excess = trace.total.std_error / (relative_error * trace.total.value);

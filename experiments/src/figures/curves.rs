@@ -88,13 +88,20 @@ pub fn mean_curvature(study: &mut Study) -> Result<Drawing> {
 }
 
 pub fn extreme_curvature(study: &mut Study) -> Result<Drawing> {
-    let caption = "λmin is the most negative eigenvalue. The points are the smallest eigenvalue above a share of the largest \
-                   magnitude, where the dense Hessian fits: they follow that threshold, as eigenvalues crowd zero.";
+    let caption = "λmin is the most negative eigenvalue, and its band reaches up by its residual. The \
+                   points are the smallest eigenvalue above a share of the largest magnitude, where the dense \
+                   Hessian fits: they follow that threshold, as eigenvalues crowd zero.";
     let metrics = [Metric::HessianMax, Metric::HessianMin, Metric::HessianMinNonzero, Metric::LossJacobian];
     each(study, &metrics, caption, |results| {
+        // Lanczos approaches λmin from above, and after interpolation its residual is not small beside it.
+        let mut lowest = mapped(results.by_width("hessian_min", ""), f64::abs);
+        for (point, residual) in lowest.iter_mut().zip(results.by_width("hessian_min_residual", "")) {
+            let (low, high) = point.band.unwrap_or((point.y, point.y));
+            point.band = Some((low, high + residual.y)).filter(|_| point.y.is_finite());
+        }
         let curves = vec![
             series("λmax", 0, Style::Solid, results.by_width("hessian_max", "")),
-            series("|λmin|", 1, Style::Solid, mapped(results.by_width("hessian_min", ""), f64::abs)),
+            series("|λmin|", 1, Style::Solid, lowest),
             series(
                 "smallest above 10⁻³",
                 2,

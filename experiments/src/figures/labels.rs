@@ -85,7 +85,11 @@ pub fn provenance(arguments: &Arguments, results: &[Results], has_fits: bool) ->
     let same_family = |a: &&Results, b: &&Results| {
         (a.setting.architecture, &a.setting.source) == (b.setting.architecture, &b.setting.source)
     };
-    let changed = if arguments.overrides.changes_protocol() { ", with overrides" } else { "" };
+    let changed = if arguments.overrides.changes_protocol() || arguments.text != Default::default() {
+        ", with overrides"
+    } else {
+        ""
+    };
     let mut sentences = vec![format!("Preset: {}{changed}.", arguments.preset.name())];
     sentences.extend(settings.chunk_by(same_family).map(describe));
     if settings.iter().any(|results| results.setting.seeds.len() > 1) {

@@ -16,6 +16,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use lip_models::Architecture;
 
 use crate::device::DeviceChoice;
 use crate::overrides::Overrides;
@@ -171,7 +172,21 @@ impl Name {
         let mut settings = preset.settings();
         // The paper has its ViT only in Figure 1.
         settings.extend((self == Self::Fig1 || overrides.names_networks()).then(|| preset.vit_setting()));
-        let settings = if has_images { overrides.apply(settings)? } else { Vec::new() };
+        let mut settings = if has_images { overrides.apply(settings)? } else { Vec::new() };
+        let is_vit = |setting: &Setting| matches!(setting.architecture, Architecture::Vit(_));
+        let takes_vit = !matches!(self, Self::Fig2 | Self::Theorems);
+        ensure!(
+            takes_vit || !settings.iter().any(is_vit),
+            "{} needs a bound on each layer, and attention has none",
+            self.file_stem()
+        );
+        // Widths that were given for all panels need not suit a ViT that nobody asked for.
+        for setting in settings.iter_mut().filter(|_| !overrides.names_networks()) {
+            if let Architecture::Vit(vit) = setting.architecture {
+                setting.widths.retain(|width| width.is_multiple_of(vit.heads));
+            }
+        }
+        settings.retain(|setting| !setting.widths.is_empty());
         let mut study = Study { arguments, settings, sweep };
         let (title, draw) = self.definition();
         let drawing = draw(&mut study)?;

@@ -75,6 +75,15 @@ impl Options {
         }
     }
 
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        let takes_probes = matches!(self.trace, TraceChoice::Sampled | TraceChoice::Hutchinson);
+        anyhow::ensure!(
+            takes_probes || self.probes.is_none(),
+            "--probes needs --trace sampled or --trace hutchinson"
+        );
+        Ok(())
+    }
+
     pub(super) fn trace(&self) -> TraceMethod {
         match self.trace {
             TraceChoice::Auto => TraceMethod::Auto { relative_error: self.trace_error },

@@ -6,7 +6,7 @@ use lip_curvature::estimators::{Eigenpair, IterationOptions, Stop, Which, lanczo
 use lip_curvature::{
     BoundOptions, Check, Curvature, Dynamics, Estimate, FlatVector, Matrix, PerSample, Statement, TraceMethod,
 };
-use lip_training::Settings;
+use lip_training::{Optimiser, Settings};
 
 use super::{Measurement, Measurements, Metric, Options, Remark};
 use crate::data::draw;
@@ -31,6 +31,7 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(network: &'a Network, split: &Examples, loss: Loss, options: &'a Options) -> Result<Self> {
+        options.check()?;
         let population = split.count();
         let indices = draw(population, options.samples.map_or(population, usize::from), options.seed);
         let examples = if indices.len() < population { split.select(&indices)? } else { split.clone() };
@@ -222,11 +223,12 @@ impl<'a> Subject<'a> {
         Ok(found.remarked(Remark::Unresolved, unresolved))
     }
 
-    /// Each value is the ratio of the left side to the right. Stability needs the settings of a run.
+    /// Each value is the ratio of the left side to the right. Stability needs the settings of a run of SGD.
     fn theorems(&self) -> Result<Measurements> {
         let Self { network, examples, loss, .. } = self;
         let mut checks = lip_curvature::check_gradient_bounds(network, examples, *loss)?;
-        if let Some((_, Settings { rate, momentum, batch_size, .. })) = self.origin {
+        if let Some((_, Settings { optimiser: Optimiser::Sgd, rate, momentum, batch_size, .. })) = self.origin
+        {
             let dynamics = Dynamics { rate, momentum, batch_size, samples: self.population };
             let subset = draw(examples.count(), NON_UNIFORMITY_SAMPLES, self.options.seed);
             checks.extend(lip_curvature::check_stability(

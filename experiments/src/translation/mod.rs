@@ -127,6 +127,12 @@ impl Prepared {
                 ("loss", totals.mean_loss()),
                 ("perplexity", totals.perplexity()),
             ];
+            if !scores.iter().all(|(_, value)| value.is_finite()) {
+                return Ok(Outcome {
+                    rows: vec![Row { epoch: None, ..blank.diverged(0) }],
+                    translations: Vec::new(),
+                });
+            }
             rows.extend(scores.map(|(name, value)| blank.with(&format!("{split}_{name}"), value)));
         }
         let population = self.train.count();

@@ -56,7 +56,7 @@ pub struct TextOverrides {
     /// Steps of training
     #[arg(long, value_parser = clap::value_parser!(u64).range(..=MOST_EPOCHS))]
     steps: Option<u64>,
-    /// Steps over which the rate rises
+    /// Steps over which the rate rises [default: the preset's share of the steps]
     #[arg(long)]
     warmup_steps: Option<usize>,
     /// The most positions in a batch
@@ -135,16 +135,17 @@ impl Setting {
             ([], _) => vec![Text::Toy],
             (sources, _) => sources.iter().map(Text::named).collect(),
         };
-        let mut settings = Vec::new();
+        let (mut settings, mut has_folder) = (Vec::new(), false);
         for base in texts.into_iter().map(|text| Self::of(preset, text)) {
             ensure!(
                 given.noise.is_empty() || base.text == Text::Toy,
                 "--noise only applies to the toy language pair"
             );
+            has_folder |= matches!(&base.text, Text::Path(path) if path.is_dir());
             let steps = own.steps.map_or(base.steps, |steps| steps as usize);
             let training = TextSettings {
                 rate: overrides.rate().unwrap_or(base.training.rate),
-                warmup_steps: own.warmup_steps.unwrap_or(base.training.warmup_steps),
+                warmup_steps: own.warmup_steps.unwrap_or(base.training.warmup_steps * steps / base.steps),
                 batch_tokens: own.batch_tokens.unwrap_or(base.training.batch_tokens),
                 ..base.training
             };
@@ -164,6 +165,10 @@ impl Setting {
             let levels = if given.noise.is_empty() { &[setting.noise][..] } else { &given.noise };
             settings.extend(levels.iter().map(|&noise| Self { noise, ..setting.clone() }));
         }
+        ensure!(
+            has_folder || own.languages.is_empty(),
+            "--languages only applies to a folder given as a path"
+        );
         Ok(settings)
     }
 
@@ -172,21 +177,22 @@ impl Setting {
             let folder = data_dir.join(folder);
             let advice = format!("run {script} from {FAIRSEQ}, and move the folder that it makes there");
             ensure!(folder.exists(), "{} is not in {}: {advice}", self.text.title(), folder.display());
-            Ok(Corpus::read_aligned(folder, languages)?)
+            anyhow::Ok(Corpus::read_aligned(folder, languages, self.train_size)?)
         };
-        let corpus = match (&self.text, &self.languages[..]) {
+        Ok(match (&self.text, &self.languages[..]) {
             (Text::Toy, _) => {
                 let size = self.train_size.context("the toy language pair needs --train-size")?;
-                return Ok(Corpus::toy(size, TOY_TEST_SENTENCES.min(2 * size), self.noise)?);
+                Corpus::toy(size, TOY_TEST_SENTENCES.min(size.saturating_mul(2)), self.noise)?
             }
             (Text::Iwslt14, _) => prepared("iwslt14.tokenized.de-en", "prepare-iwslt14.sh", ["de", "en"])?,
             (Text::Wmt14, _) => prepared("wmt14_en_fr", "prepare-wmt14en2fr.sh", ["en", "fr"])?,
-            (Text::Path(path), _) if !path.is_dir() => Corpus::read_tab_separated(path)?,
-            (Text::Path(path), [source, target]) => Corpus::read_aligned(path, [source, target])?,
+            (Text::Path(path), _) if !path.is_dir() => Corpus::read_tab_separated(path, self.train_size)?,
+            (Text::Path(path), [source, target]) => {
+                Corpus::read_aligned(path, [source, target], self.train_size)?
+            }
             (Text::Path(path), _) => {
                 bail!("{} is a folder: name its two languages, as in --languages de,en", path.display())
             }
-        };
-        Ok(self.train_size.map_or_else(|| Ok(corpus.clone()), |size| corpus.with_train_size(size))?)
+        })
     }
 }

@@ -104,13 +104,28 @@ fn figure_8_trains_once_and_takes_both_kinds_of_parallel_text() {
     let losses = values(&desk, "fig8", "test_loss");
     assert!(losses.len() == 2 && losses[0] == losses[1]);
 
-    desk.run("fig8 --preset smoke --widths 4 --rate 1e30");
-    assert!(desk.text("results/figures/fig8.svg").contains("diverged at width 4"));
+    for rate in ["1e30", "1000 --steps 10"] {
+        desk.run(&format!("fig8 --preset smoke --widths 4 --rate {rate}"));
+        assert!(desk.text("results/figures/fig8.svg").contains("diverged at width 4"), "{rate}");
+    }
+    desk.assert_refused("fig8 --languages de,en", "only applies to a folder");
     desk.assert_refused("fig8 --preset paper", "prepare-iwslt14.sh");
     desk.assert_refused("fig8 --datasets aligned", "--languages");
     desk.assert_refused("fig8 --widths 7", "equal heads");
     desk.assert_refused("fig8 --epochs 3", "does not apply");
     desk.assert_refused("fig5 --steps 3", "only apply to fig8");
+}
+
+#[test]
+fn the_vit_takes_the_widths_that_suit_it() {
+    let desk = Desk::new();
+    desk.run("fig1 --preset smoke --widths 3,4 --epochs 1");
+    let mut rows = desk.rows("results/figures/fig1.csv");
+    rows.retain(|row| row["network"] == "vit" && row["metric"] == "lipschitz");
+    assert_eq!(column(&rows, "width"), [4.0]);
+    desk.assert_refused("fig1 --preset smoke --networks vit --widths 3", "equal heads");
+    desk.assert_refused("fig1 --preset smoke --networks vit,patch=5 --widths 6", "do not tile");
+    desk.assert_refused("fig2 --networks vit", "attention");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod preprocessing;
 mod resnet;
 mod vit;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use lip_autodiff::VarBuilder;
@@ -51,7 +52,7 @@ impl Pretrained {
             let named = weights::read(&path, dtype, device)?
                 .into_iter()
                 .map(|(name, tensor)| (rename(&name), tensor));
-            Ok::<_, Error>(named.collect::<std::collections::HashMap<_, _>>())
+            Ok::<_, Error>(named.collect::<HashMap<_, _>>())
         };
         let (layout, preprocessing, named) = match (model_type.as_deref(), &architecture) {
             (Some("vit"), _) => (
@@ -77,14 +78,18 @@ impl Pretrained {
         };
         let head = if matches!(layout, Layout::Vit(_)) { "head.weight" } else { "fc.weight" };
         let classes = named.get(head).and_then(|weight| weight.dims().first().copied());
-        let source = VarBuilder::from_tensors(named, dtype, device);
+        let source = VarBuilder::from_tensors(named.clone(), dtype, device);
+        let is_statistic = |name: &str| {
+            [".running_mean", ".running_var", ".num_batches_tracked"].iter().any(|end| name.ends_with(end))
+        };
+        let named: HashMap<_, _> = named.into_iter().filter(|(name, _)| !is_statistic(name)).collect();
         let build = || -> lip_autodiff::Result<(Graph, _)> {
             let classes = classes.ok_or(lip_autodiff::Error::MissingParameter(head.into()))?;
             let graph = match &layout {
                 Layout::Vit(layout) => vit::graph(layout, preprocessing.shape(), classes)?,
                 Layout::ResNet(layout) => layout.graph(preprocessing.shape(), classes, &source)?,
             };
-            let parameters = graph.flatten_from(&source)?;
+            let parameters = graph.flatten(&named)?;
             Ok((graph, parameters))
         };
         let mismatch = |error: lip_autodiff::Error| Error::Mismatch {
@@ -93,7 +98,7 @@ impl Pretrained {
             reason: error.to_string(),
         };
         let (graph, parameters) = build().map_err(mismatch)?;
-        drop(source);
+        drop((source, named));
         Ok(Self { network: Network::new(graph, &parameters)?, preprocessing })
     }
 }

@@ -18,6 +18,8 @@ pub struct Preprocessing {
     side: u32,
     /// The share of the shorter side that the crop keeps. `None` squeezes the whole image into the square.
     crop: Option<f64>,
+    /// How half of an odd margin becomes the crop's offset. timm and Transformers differ.
+    round: fn(f64) -> f64,
     filter: FilterType,
     mean: [f32; 3],
     deviation: [f32; 3],
@@ -50,7 +52,18 @@ impl Preprocessing {
                 ));
             }
         };
-        Self { side: input_size[2], crop: Some(crop_pct), filter, mean, deviation: std }.checked(path)
+        if input_size != [3, input_size[2], input_size[2]] {
+            return Err(unsupported(path, "the input must be a square colour image"));
+        }
+        Self {
+            side: input_size[2],
+            crop: Some(crop_pct),
+            round: f64::round_ties_even,
+            filter,
+            mean,
+            deviation: std,
+        }
+        .checked(path)
     }
 
     pub(super) fn of_transformers(folder: &Path) -> Result<Self> {
@@ -61,6 +74,7 @@ impl Preprocessing {
             Named {
                 #[serde(alias = "shortest_edge")]
                 height: u32,
+                width: Option<u32>,
             },
         }
         #[derive(Deserialize)]
@@ -69,22 +83,38 @@ impl Preprocessing {
             crop_pct: Option<f64>,
             /// Pillow's number of the filter.
             resample: Option<u32>,
+            do_resize: Option<bool>,
+            do_center_crop: Option<bool>,
+            do_rescale: Option<bool>,
+            rescale_factor: Option<f64>,
             do_normalize: Option<bool>,
             image_mean: [f32; 3],
             image_std: [f32; 3],
         }
         let path = folder.join(PREPROCESSOR);
-        let Config { size, crop_pct, resample, do_normalize, image_mean, image_std } = read_json(&path)?;
+        let config: Config = read_json(&path)?;
+        let Config { size, crop_pct, resample, do_normalize, image_mean, image_std, .. } = config;
+        let is_usual = ![config.do_resize, config.do_rescale].contains(&Some(false))
+            && config.do_center_crop != Some(true)
+            && config.rescale_factor.is_none_or(|factor| (255.0 * factor - 1.0).abs() < 1e-6)
+            && !matches!(size, Size::Named { height, width: Some(width) } if height != width);
+        if !is_usual {
+            return Err(unsupported(
+                &path,
+                "images must be resized to a square, without do_center_crop, and rescaled by 1/255",
+            ));
+        }
         let filter = match resample {
             None | Some(2) => FilterType::Triangle,
             Some(3) => FilterType::CatmullRom,
             _ => return Err(unsupported(&path, "images must be resized bilinearly or bicubically")),
         };
-        let (Size::Side(side) | Size::Named { height: side }) = size;
+        let (Size::Side(side) | Size::Named { height: side, .. }) = size;
         let (mean, deviation) =
             if do_normalize == Some(false) { ([0.0; 3], [1.0; 3]) } else { (image_mean, image_std) };
         // Transformers crops only below this size.
-        Self { side, crop: crop_pct.filter(|_| side < 384), filter, mean, deviation }.checked(&path)
+        Self { side, crop: crop_pct.filter(|_| side < 384), round: f64::floor, filter, mean, deviation }
+            .checked(&path)
     }
 
     fn checked(self, path: &Path) -> Result<Self> {
@@ -122,8 +152,7 @@ impl Preprocessing {
             height,
             self.filter,
         );
-        let [left, top] =
-            [width, height].map(|length| (f64::from(length - side) / 2.0).round_ties_even() as u32);
+        let [left, top] = [width, height].map(|length| (self.round)(f64::from(length - side) / 2.0) as u32);
         let values = (0..3).flat_map(|channel| {
             let pixels =
                 (0..side * side).map(|pixel| resized.get_pixel(left + pixel % side, top + pixel / side));

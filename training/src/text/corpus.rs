@@ -1,6 +1,9 @@
 //! Reading parallel text.
 
 use std::collections::{BTreeSet, HashSet};
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use crate::data::{shuffled, subset};
@@ -10,6 +13,19 @@ use crate::{Error, Result};
 const HELD_OUT_ONE_IN: usize = 10;
 const MOST_HELD_OUT: usize = 2000;
 const MOST_BYTES: u64 = 1 << 34;
+/// What fairseq's and Moses' scripts write, and what it stands for.
+const ESCAPES: [(&str, &str); 10] = [
+    ("@@ ", ""),
+    (" @-@ ", "-"),
+    ("&apos;", "'"),
+    ("&quot;", "\""),
+    ("&lt;", "<"),
+    ("&gt;", ">"),
+    ("&#91;", "["),
+    ("&#93;", "]"),
+    ("&#124;", "|"),
+    ("&amp;", "&"),
+];
 
 /// A sentence and its translation.
 pub type Pair = [String; 2];
@@ -27,42 +43,44 @@ impl Corpus {
     /// Reads a file with a sentence, a tab and its translation on each line. Further columns are ignored.
     ///
     /// A tenth of the distinct source sentences, but at most 2,000, are held out with all of their translations.
-    pub fn read_tab_separated(path: impl AsRef<Path>) -> Result<Self> {
+    /// `train_size` keeps that many of the other pairs, drawn by a fixed seed. Smaller draws lie within larger ones.
+    pub fn read_tab_separated(path: impl AsRef<Path>, train_size: Option<usize>) -> Result<Self> {
         let (path, mut pairs) = (path.as_ref(), Vec::new());
-        for (index, line) in read_lines(path)?.iter().enumerate().filter(|(_, line)| !line.trim().is_empty())
-        {
+        for (line, number) in lines(path)?.zip(1..) {
+            let line = line?;
             let mut columns = line.split('\t').map(unquoted);
-            let pair = columns.next().zip(columns.next());
-            pairs.push(
-                pair.ok_or_else(|| Error::file(path, format!("line {} has no tab", index + 1)))?.into(),
-            );
+            match columns.next().zip(columns.next()) {
+                Some(pair) => pairs.extend(tidy(pair.into())),
+                None if line.trim().is_empty() => {}
+                None => return Err(Error::file(path, format!("line {number} has no tab"))),
+            }
         }
-        Self::hold_out(path, usable(path, pairs)?)
+        Self::hold_out(path, pairs, train_size)
     }
 
     /// Reads `train.SOURCE` and `train.TARGET` in a folder, with one sentence on each line, as fairseq's scripts
     /// leave them. The test split is `test.*` or else `valid.*`; without either, some sentences are held out.
     ///
-    /// The `@@ ` marks of an earlier byte-pair encoding are removed.
-    pub fn read_aligned(folder: impl AsRef<Path>, languages: [&str; 2]) -> Result<Self> {
+    /// The `@@ ` marks of an earlier byte-pair encoding and Moses' escapes are undone. With a test split, only the
+    /// `train_size` pairs that are drawn stay in memory.
+    pub fn read_aligned(
+        folder: impl AsRef<Path>,
+        languages: [&str; 2],
+        train_size: Option<usize>,
+    ) -> Result<Self> {
         let folder = folder.as_ref();
         let paths = |split: &str| languages.map(|language| folder.join(format!("{split}.{language}")));
-        let train = read_aligned_files(paths("train"))?;
         match ["test", "valid"].map(paths).into_iter().find(|paths| paths.iter().any(|path| path.exists())) {
-            Some(test) => Ok(Self { train, test: read_aligned_files(test)? }),
-            None => Self::hold_out(folder, train),
+            Some(test) => Ok(Self {
+                train: read_aligned_files(&paths("train"), train_size)?,
+                test: read_aligned_files(&test, None)?,
+            }),
+            None => Self::hold_out(folder, read_aligned_files(&paths("train"), None)?, train_size),
         }
     }
 
-    /// Keeps `count` training pairs, drawn by a fixed seed. Smaller draws lie within larger ones.
-    pub fn with_train_size(&self, count: usize) -> Result<Self> {
-        let train =
-            subset(self.train.len(), count)?.into_iter().map(|pair| self.train[pair].clone()).collect();
-        Ok(Self { train, test: self.test.clone() })
-    }
-
     /// Splits by source sentence, since one that had a translation on each side would leak.
-    fn hold_out(path: &Path, pairs: Vec<Pair>) -> Result<Self> {
+    fn hold_out(path: &Path, pairs: Vec<Pair>, train_size: Option<usize>) -> Result<Self> {
         let sources: Vec<&String> =
             pairs.iter().map(|[source, _]| source).collect::<BTreeSet<_>>().into_iter().collect();
         if sources.len() < 2 {
@@ -71,40 +89,69 @@ impl Corpus {
         let count = sources.len().div_ceil(HELD_OUT_ONE_IN).min(MOST_HELD_OUT);
         let drawn = shuffled(sources.len(), 0, "held-out sentences").into_iter().take(count);
         let held_out: HashSet<String> = drawn.map(|at| sources[at].clone()).collect();
-        let (test, train) = pairs.into_iter().partition(|[source, _]| held_out.contains(source));
+        let (test, mut train): (_, Vec<_>) =
+            pairs.into_iter().partition(|[source, _]| held_out.contains(source));
+        if let Some(count) = train_size {
+            train = subset(train.len(), count)?.into_iter().map(|pair| train[pair].clone()).collect();
+        }
         Ok(Self { train, test })
     }
 }
 
-fn read_aligned_files([source, target]: [PathBuf; 2]) -> Result<Vec<Pair>> {
-    let (sources, targets) = (read_lines(&source)?, read_lines(&target)?);
-    if sources.len() != targets.len() {
-        let reason =
-            format!("it has {} lines, but {} has {}", targets.len(), source.display(), sources.len());
-        return Err(Error::file(&target, reason));
-    }
-    let pairs =
-        sources.into_iter().zip(targets).map(|pair| Pair::from(pair).map(|line| line.replace("@@ ", "")));
-    usable(&source, pairs.collect())
+fn read_aligned_files(paths: &[PathBuf; 2], count: Option<usize>) -> Result<Vec<Pair>> {
+    let drawn = count.map(|count| subset(each_aligned(paths, |_, _| {})?, count)).transpose()?;
+    let mut pairs = Vec::new();
+    each_aligned(paths, |index, pair| {
+        if drawn.as_ref().is_none_or(|drawn| drawn.binary_search(&index).is_ok()) {
+            pairs.extend(tidy(
+                pair.map(|line| ESCAPES.iter().fold(line, |line, (from, to)| line.replace(from, to))),
+            ));
+        }
+    })?;
+    if pairs.is_empty() { Err(Error::file(&paths[0], "it holds no pair of sentences")) } else { Ok(pairs) }
 }
 
-/// The lines up to the last one that is not blank.
-fn read_lines(path: &Path) -> Result<Vec<String>> {
-    if path.metadata().map_err(|error| Error::file(path, error))?.len() > MOST_BYTES {
+/// Hands over each pair of lines that are not blank, with its number from 0, and counts them.
+fn each_aligned(paths: &[PathBuf; 2], mut take: impl FnMut(usize, Pair)) -> Result<usize> {
+    let (mut files, mut count) = ([lines(&paths[0])?, lines(&paths[1])?], 0);
+    for read in 0usize.. {
+        let pair = [files[0].next().transpose()?, files[1].next().transpose()?];
+        let has_words = pair.each_ref().map(|line| line.as_ref().is_some_and(|line| !line.trim().is_empty()));
+        match pair {
+            [None, None] => break,
+            [Some(source), Some(target)] if has_words == [true; 2] => {
+                take(count, [source, target]);
+                count += 1;
+            }
+            [None, _] | [_, None] if has_words != [false; 2] => {
+                let [short, long] = if has_words[1] { [0, 1] } else { [1, 0] };
+                let reason = format!("it has no line {}, but {} has one", read + 1, paths[long].display());
+                return Err(Error::file(&paths[short], reason));
+            }
+            _ => {}
+        }
+    }
+    Ok(count)
+}
+
+fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>>> {
+    let file = File::open(path).map_err(|error| Error::file(path, error))?;
+    if file.metadata().is_ok_and(|about| about.len() > MOST_BYTES) {
         return Err(Error::file(path, format!("it has over {MOST_BYTES} bytes")));
     }
-    let text = std::fs::read_to_string(path)
-        .map_err(|error| Error::file(path, format!("{error}; it must be plain UTF-8 text")))?;
-    let mut lines: Vec<String> = text.trim_start_matches('\u{feff}').lines().map(Into::into).collect();
-    if let Some(index) = lines.iter().position(|line| line.trim().contains(['\r', '\0'])) {
-        let reason = format!(
-            "line {} holds a carriage return or a NUL: save it as UTF-8 with LF or CRLF line ends",
-            index + 1
-        );
-        return Err(Error::file(path, reason));
-    }
-    lines.truncate(lines.iter().rposition(|line| !line.trim().is_empty()).map_or(0, |last| last + 1));
-    Ok(lines)
+    Ok(BufReader::new(file).lines().zip(1..).map(move |(line, number): (_, usize)| {
+        let fault = |cause: &dyn Display| {
+            Error::file(
+                path,
+                format!("line {number}: {cause}. It must be UTF-8 text, with LF or CRLF line ends"),
+            )
+        };
+        let line = line.map_err(|error| fault(&error))?;
+        if line.trim().contains(['\r', '\0']) {
+            return Err(fault(&"it holds a carriage return or a NUL"));
+        }
+        Ok(line.trim_start_matches('\u{feff}').into())
+    }))
 }
 
 /// Undoes a spreadsheet's quoting, in which every inner quote is doubled.
@@ -115,10 +162,8 @@ fn unquoted(field: &str) -> String {
         .map_or(field.into(), |inner| inner.replace("\"\"", "\""))
 }
 
-/// The pairs that have words on both sides, with single spaces between them.
-fn usable(path: &Path, pairs: Vec<Pair>) -> Result<Vec<Pair>> {
-    let tidy = |pair: Pair| pair.map(|sentence| sentence.split_whitespace().collect::<Vec<_>>().join(" "));
-    let pairs: Vec<Pair> =
-        pairs.into_iter().map(tidy).filter(|pair| !pair.contains(&String::new())).collect();
-    if pairs.is_empty() { Err(Error::file(path, "it holds no pair of sentences")) } else { Ok(pairs) }
+/// The pair with single spaces between its words, if both sides have any.
+fn tidy(pair: Pair) -> Option<Pair> {
+    let pair = pair.map(|sentence| sentence.split_whitespace().collect::<Vec<_>>().join(" "));
+    pair.iter().all(|sentence| !sentence.is_empty()).then_some(pair)
 }

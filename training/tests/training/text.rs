@@ -10,9 +10,13 @@ const CLEAN: &str =
     "Hi.\tHallo!\nHi.\tGrüß Gott!\nSay \"no\", Tom.\tSag „nein“, Tom.\n<pad> is a word\t<end> auch\n";
 
 fn read(content: impl AsRef<[u8]>) -> Result<Corpus> {
+    read_some(content, None)
+}
+
+fn read_some(content: impl AsRef<[u8]>, train_size: Option<usize>) -> Result<Corpus> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("pairs.tsv"), content).unwrap();
-    Corpus::read_tab_separated(folder.path().join("pairs.tsv"))
+    Corpus::read_tab_separated(folder.path().join("pairs.tsv"), train_size)
 }
 
 #[test]
@@ -33,7 +37,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         (utf16, "UTF-8"),
         ("a\tb\nc,d\n".into(), "line 2 has no tab"),
         ("a\tb\rc\td\r".into(), "carriage return"),
-        (vec![], "no pair"),
+        (vec![], "two different sentences"),
     ];
     for (content, cause) in refused {
         assert!(read(content).unwrap_err().to_string().contains(cause), "{cause}");
@@ -42,15 +46,15 @@ fn a_file_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn no_source_sentence_is_in_both_splits() {
-    let corpus =
-        read((0..300).map(|line| format!("s{}\tt{line}\n", line % 100)).collect::<String>()).unwrap();
+    let text = (0..300).map(|line| format!("s{}\tt{line}\n", line % 100)).collect::<String>();
+    let corpus = read(&text).unwrap();
     let held_out: HashSet<_> = corpus.test.iter().map(|[source, _]| source).collect();
     assert!(
         held_out.len() == 10
             && corpus.test.len() == 30
             && corpus.train.iter().all(|[source, _]| !held_out.contains(source))
     );
-    let (few, more) = (corpus.with_train_size(20).unwrap(), corpus.with_train_size(50).unwrap());
+    let (few, more) = (read_some(&text, Some(20)).unwrap(), read_some(&text, Some(50)).unwrap());
     assert!(few.train.len() == 20 && few.train.iter().all(|pair| more.train.contains(pair)));
 }
 
@@ -58,17 +62,20 @@ fn no_source_sentence_is_in_both_splits() {
 fn aligned_files_lose_their_old_encoding_and_must_align() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
-    write("train.de", "gu@@ ten tag\r\n\r\ndanke\r\n");
-    write("train.en", "good day\n\nthan@@ ks\n\n\n");
+    write("train.de", "gu@@ ten tag\r\n\r\ndanke\r\n\r\n");
+    write("train.en", "g&apos;day\n\nthan@@ ks\nalone\n\n");
     write("valid.de", "ja");
     write("valid.en", "yes");
-    let corpus = Corpus::read_aligned(folder.path(), ["de", "en"]).unwrap();
-    assert!(
-        corpus.train == [["guten tag", "good day"], ["danke", "thanks"]] && corpus.test == [["ja", "yes"]]
-    );
+    let corpus = Corpus::read_aligned(folder.path(), ["de", "en"], None).unwrap();
+    assert!(corpus.train == [["guten tag", "g'day"], ["danke", "thanks"]] && corpus.test == [["ja", "yes"]]);
+    let one = Corpus::read_aligned(folder.path(), ["de", "en"], Some(1)).unwrap().train;
+    assert!(one.len() == 1 && corpus.train.contains(&one[0]));
     write("train.en", "good day\nthanks\n");
     assert!(
-        Corpus::read_aligned(folder.path(), ["de", "en"]).unwrap_err().to_string().contains("has 2 lines")
+        Corpus::read_aligned(folder.path(), ["de", "en"], None)
+            .unwrap_err()
+            .to_string()
+            .contains("has no line 3")
     );
 }
 
