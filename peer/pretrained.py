@@ -28,7 +28,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-TIMED_PASSES, CHECKED_IMAGES = 40, 2
+SIDE, TIMED_PASSES, CHECKED_IMAGES = 224, 40, 2
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -81,27 +81,36 @@ def seconds_for_a_jacobian(forward: Forward, images: Tensor) -> float:
 
 
 def write_hessian_product(model: nn.Module, forward: Forward, images: Tensor, path: Path) -> None:
-    names, weights = zip(*model.double().requires_grad_().named_parameters(), strict=True)
-    vector, labels = [torch.randn(weight.shape).double() for weight in weights], torch.arange(len(images))
-    gradient = torch.autograd.grad(F.cross_entropy(forward(images.double()), labels), weights, create_graph=True)
-    tensors = {"x": images}
-    for prefix, values in {"vector": vector, "product": torch.autograd.grad(gradient, weights, vector)}.items():
-        tensors |= {f"{prefix}.{name}": value.float().contiguous() for name, value in zip(names, values, strict=True)}
-    save_file(tensors, path)
+    vector = {name: torch.randn(weight.shape) for name, weight in model.requires_grad_().named_parameters()}
+
+    def product(dtype: torch.dtype) -> list[Tensor]:
+        weights = list(model.to(dtype).parameters())
+        loss = F.cross_entropy(forward(images.to(dtype)), torch.arange(len(images)))
+        gradient = torch.autograd.grad(loss, weights, create_graph=True)
+        return [part.float() for part in torch.autograd.grad(gradient, weights, [v.to(dtype) for v in vector.values()])]
+
+    single, double = product(torch.float32), product(torch.float64)
+    flat = [torch.cat([part.flatten() for part in parts]) for parts in (single, double)]
+    print(f"PyTorch's float32 Hessian product is off from its float64 by {flat[0].dist(flat[1]) / flat[1].norm():.1e}")
+    tensors = {"x": images} | {f"vector.{name}": value for name, value in vector.items()}
+    save_file(tensors | {f"product.{name}": v.contiguous() for name, v in zip(vector, double, strict=True)}, path)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("images", type=Path)
-    parser.add_argument("--lip", default="target/debug/lip")
-    parser.add_argument("--hessian", type=Path)
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        table, start = Path(scratch) / "samples.csv", time.perf_counter()
-        options = ["--pretrained", args.model, "--data", args.images, "--metrics", "lipschitz", "--per-sample", table]
-        subprocess.run([args.lip, "measure", *options], check=True)
-        elapsed, rows = time.perf_counter() - start, list(csv.DictReader(table.read_text().splitlines()))
+def resize_into(folder: Path, images: Path, model: Path) -> None:
+    """Leaves neither side any resizing to do. Resizers differ by a level in a few pixels, and that moves the norms."""
+    path = model / "preprocessor_config.json"
+    config = json.loads(path.read_text()) if path.exists() else json.loads((model / "config.json").read_text())
+    side = int(SIDE / config.get("pretrained_cfg", config).get("crop_pct", 1))
+    for file in images.iterdir():
+        Image.open(file).convert("RGB").resize((side, side)).save(folder / f"{file.stem}.png")
+
+
+def compare(args: argparse.Namespace, scratch: Path) -> None:
+    resize_into(scratch, args.images, args.model)
+    table, start = scratch / "samples.csv", time.perf_counter()
+    options = ["--pretrained", args.model, "--data", scratch, "--metrics", "lipschitz", "--per-sample", table]
+    subprocess.run([args.lip, "measure", *options], check=True)
+    elapsed, rows = time.perf_counter() - start, list(csv.DictReader(table.read_text().splitlines()))
     memory = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
 
     model, forward, preprocess = load(args.model)
@@ -109,7 +118,7 @@ def main() -> None:
     images = torch.stack([preprocess(Image.open(row["file"]).convert("RGB")) for row in rows[:CHECKED_IMAGES]])
     for row, image in zip(rows, images, strict=False):
         ours, theirs = float(row["lipschitz"]), jacobian_norm(forward, image)
-        print(f"{row['file']}: PyTorch {theirs:.6g}, ours {ours:.6g}, off by {abs(ours / theirs - 1):.1e}")
+        print(f"{Path(row['file']).name}: PyTorch {theirs:.6g}, ours {ours:.6g}, off by {abs(ours / theirs - 1):.1e}")
     ours, theirs = elapsed / len(rows), seconds_for_a_jacobian(forward, images)
     print(f"For each of {len(rows)} images: PyTorch {theirs:.1f} s, ours {ours:.2f} s in {memory:.1f} GB, ", end="")
     print(f"ratio {theirs / ours:.0f}")
@@ -118,4 +127,10 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("images", type=Path)
+    parser.add_argument("--lip", default="target/debug/lip")
+    parser.add_argument("--hessian", type=Path)
+    with tempfile.TemporaryDirectory() as folder:
+        compare(parser.parse_args(), Path(folder))

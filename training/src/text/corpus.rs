@@ -6,6 +6,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use tokenizers::NormalizedString;
+
 use crate::data::{shuffled, subset};
 use crate::{Error, Result};
 
@@ -162,8 +164,9 @@ fn unquoted(field: &str) -> String {
         .map_or(field.into(), |inner| inner.replace("\"\"", "\""))
 }
 
-/// The pair with single spaces between its words, if both sides have any.
+/// The pair with single spaces between its words and its accents composed, if both sides have any.
 fn tidy(pair: Pair) -> Option<Pair> {
     let pair = pair.map(|sentence| sentence.split_whitespace().collect::<Vec<_>>().join(" "));
+    let pair = pair.map(|sentence| NormalizedString::from(sentence).nfc().get().to_owned());
     pair.iter().all(|sentence| !sentence.is_empty()).then_some(pair)
 }

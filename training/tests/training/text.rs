@@ -27,6 +27,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         CLEAN.replace('\n', "\r\n"),
         format!("\u{feff}{CLEAN}\n \n"),
         CLEAN.trim_end().into(),
+        CLEAN.replace('ü', "u\u{308}"),
         CLEAN.replace('\n', "\tCC-BY 2.0\n"),
         CLEAN.replace('\t', " \t "),
         CLEAN.replace("Say \"no\", Tom.", "\"Say \"\"no\"\", Tom.\""),
