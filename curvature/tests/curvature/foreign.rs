@@ -4,6 +4,8 @@ use lip_curvature::{DType, Error, Loss, Shape, Tensor, foreign};
 
 use crate::support::*;
 
+type Forward<'a> = dyn Fn(&Tensor) -> Result<Tensor> + 'a;
+
 #[test]
 fn a_candle_convnet_gives_our_own_norms() {
     let (network, examples) = problem("convnet:8,init=he", Shape::new(3, 16, 16), 4, 21, 0);
@@ -36,7 +38,7 @@ fn cut_and_mis_scaled_gradients_are_errors_that_name_the_way_out() {
             (draw(&[count, 1, 4, 4], 0), draw(&[16, 16], 1), draw(&[16], 2), draw(&[16], 3));
         let hidden = |x: &Tensor| x.flatten_from(1)?.matmul(&matrix);
         let norm = LayerNorm::new(gamma.clone(), beta.clone(), 1e-5);
-        let faulty: [(&str, &dyn Fn(&Tensor) -> Result<Tensor>); 4] = [
+        let faulty: [(&str, &Forward); 4] = [
             ("no gradient reaches", &|x| norm.forward(&hidden(x)?)),
             ("softmax_last_dim", &|x| ops::softmax_last_dim(&hidden(x)?)),
             // The shortcut still carries a gradient, and a plausible one.
