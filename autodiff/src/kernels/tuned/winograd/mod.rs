@@ -28,6 +28,10 @@ const TRANSFORM_COST: usize = 250;
 /// but it needs a few tiles to use each weight more than once.
 const BLOCK_VECTORS: usize = 10_000;
 const BLOCK_TILES: RangeInclusive<usize> = 6..=12;
+/// AVX2's second caches are small. Weights that fit there are cheap to read again, so a convolution by them takes
+/// only the tiles that fill the registers.
+const CACHED_WEIGHT_BYTES: usize = 1 << 18;
+const SMALL_BLOCK_TILES: usize = 3;
 
 /// The pixels of a tile's 6×6 inputs and of its 4×4 outputs. `None` is outside the image.
 type Tile = ([Option<usize>; 36], [Option<usize>; 16]);
@@ -98,7 +102,9 @@ impl Tiling {
         scratch: &mut Scratch<S>,
     ) {
         let (simd, (channels, units)) = (writer.simd, self.panels.read_and_written());
-        let block = self.block();
+        let is_cached =
+            S::REGISTER_COUNT < 32 && size_of_val(&weights.transformed[..]) <= CACHED_WEIGHT_BYTES;
+        let block = if is_cached { self.block().min(SMALL_BLOCK_TILES) } else { self.block() };
         let (b, out) = (position_stride(block, channels), position_stride(block, units));
         let inputs = scratch.inputs.sized(POSITIONS * b);
         let outputs = scratch.outputs.sized(POSITIONS * out);
