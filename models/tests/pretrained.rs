@@ -59,15 +59,15 @@ fn timm(name: &str, side: usize) -> [(&'static str, Value); 1] {
 
 #[test]
 fn resnets_match_candles() {
-    let builders: [(_, for<'a> fn(usize, VarBuilder<'a>) -> _); 2] = [
-        ("resnet18", |classes, source| {
-            resnet::resnet18(classes, source).unwrap().forward(&uniform(&[3, 3, 36, 36], "images")).unwrap()
-        }),
-        ("resnet50", |classes, source| {
-            resnet::resnet50(classes, source).unwrap().forward(&uniform(&[3, 3, 36, 36], "images")).unwrap()
-        }),
-    ];
-    for (name, logits) in builders {
+    for name in ["resnet18", "resnet50"] {
+        let logits = |classes, source: VarBuilder| {
+            let model = if name == "resnet18" {
+                resnet::resnet18(classes, source)
+            } else {
+                resnet::resnet50(classes, source)
+            };
+            model.unwrap().forward(&uniform(&[3, 3, 36, 36], "images")).unwrap()
+        };
         let (folder, source) = checkpoint(&timm(name, 36), |source| drop(logits(CLASSES, source)));
         assert_same_logits(folder.path(), 36, |_| logits(CLASSES, source.clone()));
     }
