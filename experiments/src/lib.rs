@@ -7,6 +7,7 @@ mod bench;
 mod commands;
 mod data;
 mod device;
+mod download;
 mod figures;
 mod lanes;
 mod measure;

@@ -128,7 +128,7 @@ impl Sweep {
             return Ok(data.clone());
         }
         if !self.loaded.contains_key(&spec.source) {
-            self.loaded.insert(spec.source.clone(), spec.source.load(&self.data_dir)?);
+            self.loaded.insert(spec.source.clone(), crate::download::load(&spec.source, &self.data_dir)?);
         }
         let data = Arc::new(spec.prepare(&self.loaded[&spec.source])?);
         self.prepared.push((spec.clone(), data.clone()));

@@ -78,7 +78,10 @@ impl Selection {
             let given = self.network.zip(self.weights.as_ref()).zip(self.data.clone());
             let ((spec, weights), source) =
                 given.context("give --run, or --network, --weights and --data")?;
-            let loaded = source.load(self.data_dir.clone().unwrap_or("data".into()))?;
+            let loaded = crate::download::load(
+                &source,
+                &self.data_dir.clone().unwrap_or_else(crate::download::default_data_folder),
+            )?;
             let description = format!("{spec} from {}, on {source}", weights.display());
             let examples = DataSpec::new(source, None, 0.0).prepare(&loaded)?.examples(self.split)?;
             let network = spec.load(weights, examples.shape(), dtype, &device)?;
@@ -90,8 +93,10 @@ impl Selection {
         let run = Run::open(folder)?;
         let spec = &run.record.spec;
         let source = self.data.as_ref().unwrap_or(&spec.data.source);
-        let data =
-            spec.data.prepare(&source.load(self.data_dir.as_ref().unwrap_or(&run.record.data_dir))?)?;
+        let data = spec.data.prepare(&crate::download::load(
+            source,
+            self.data_dir.as_ref().unwrap_or(&run.record.data_dir),
+        )?)?;
         ensure!(
             data.train_hash == run.record.data_hash,
             "{source} is not the data that the run trained on: its content differs"

@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long)]
     data: Source,
     /// The folder that holds the named data sets
-    #[arg(long, default_value = "data")]
+    #[arg(long, default_value_os_t = crate::download::default_data_folder())]
     data_dir: PathBuf,
     /// The run's folder
     #[arg(long)]
@@ -98,7 +98,7 @@ impl Arguments {
             grown_from: Vec::new(),
         };
         let (device, epochs) = (self.device.open()?, spec.epochs);
-        let data = spec.data.prepare(&spec.data.source.load(&self.data_dir)?)?;
+        let data = spec.data.prepare(&crate::download::load(&spec.data.source, &self.data_dir)?)?;
         let mut run = Run::in_folder(&self.out, Record::new(spec, &data, &self.data_dir, &device)?)?;
         let progress = Progress::new(
             format!("training {network}"),

@@ -62,7 +62,7 @@ pub struct Arguments {
     #[arg(long, default_value = "results")]
     out: PathBuf,
     /// The folder that holds the named data sets
-    #[arg(long, default_value = "data")]
+    #[arg(long, default_value_os_t = crate::download::default_data_folder())]
     data_dir: PathBuf,
     /// Where to train and measure: cpu, cuda for all GPUs, or cuda:N [default: cuda in a CUDA build, or else cpu]
     #[arg(long)]
