@@ -1,7 +1,7 @@
 //! The standard passes over a whole data set, each a visitor for [`Network::run`].
 
 use crate::{
-    Error, Examples, Group, Loss, Masks, Network, Pass, PassOutput, Result, Tensor, predicts, tensors,
+    Error, Examples, Group, Loss, Masks, Network, Pass, PassOutput, Result, Target, Tensor, tensors,
 };
 
 /// The mean loss over some examples, and its gradient.
@@ -9,8 +9,8 @@ use crate::{
 pub struct Gradient {
     /// The mean loss.
     pub loss: f64,
-    /// The share of wrong predictions.
-    pub error: f64,
+    /// The share of wrong predictions. A regression has none.
+    pub error: Option<f64>,
     /// ∇θ of the mean loss, as a flat vector.
     pub vector: Tensor,
 }
@@ -58,11 +58,10 @@ impl Network {
 
     /// H·direction, where H is the Hessian of the mean loss in the parameters.
     pub fn hessian_product(&self, examples: &Examples, loss: Loss, direction: &Tensor) -> Result<Tensor> {
-        self.graph().check_examples(examples)?;
+        self.graph().check_examples(examples, loss)?;
         let count = examples.count();
         self.sum(Pass::over(examples.inputs()).along(direction), |group| {
-            let cotangents =
-                group.map_rows(|sample, logits| loss.gradient(logits, examples.labels()[sample]));
+            let cotangents = group.map_rows(|sample, logits| loss.gradient(logits, examples.target(sample)));
             group.accumulate_second_order(&divided(cotangents, count), &|logits, tangent| {
                 divided(loss.curvature(logits, tangent), count)
             })
@@ -76,18 +75,21 @@ impl Network {
     }
 
     fn gradient_in(&self, pass: Pass<'_>, examples: &Examples, loss: Loss) -> Result<Gradient> {
-        self.graph().check_examples(examples)?;
-        let labels = examples.labels();
-        let count = pass.samples.map_or(labels.len(), <[usize]>::len);
+        self.graph().check_examples(examples, loss)?;
+        let count = pass.samples.map_or(examples.count(), <[usize]>::len);
         let PassOutput { values, sum } = self.run(pass, |group| {
-            let cotangents = group.map_rows(|sample, logits| loss.gradient(logits, labels[sample]));
+            let cotangents = group.map_rows(|sample, logits| loss.gradient(logits, examples.target(sample)));
             group.accumulate_pullback(&divided(cotangents, count))?;
-            let score = |logits: &[f64], label| [(loss.value(logits, label), predicts(logits, label))];
-            Ok::<_, Error>(group.map_rows(|sample, logits| score(logits, labels[sample])))
+            let score = |logits: &[f64], target: Target| [(loss.value(logits, target), target.error(logits))];
+            Ok::<_, Error>(group.map_rows(|sample, logits| score(logits, examples.target(sample))))
         })?;
         Ok(Gradient {
             loss: values.iter().map(|(loss, _)| loss).sum::<f64>() / count as f64,
-            error: values.iter().filter(|(_, right)| !right).count() as f64 / count as f64,
+            error: values
+                .iter()
+                .map(|&(_, error)| error)
+                .sum::<Option<f64>>()
+                .map(|wrong| wrong / count as f64),
             vector: self.or_zeros(sum)?,
         })
     }

@@ -32,6 +32,18 @@ pub enum Error {
     LabelCount { inputs: usize, labels: usize },
     #[error("sample {sample} has label {label}, but the network has {classes} classes, numbered from 0")]
     LabelRange { sample: usize, label: u32, classes: usize },
+    #[error("there are {inputs} inputs but {targets} rows of targets")]
+    TargetCount { inputs: usize, targets: usize },
+    #[error("the targets have shape {0:?}, but must be N×K or N")]
+    TargetShape(Vec<usize>),
+    #[error("each sample has {width} targets, but the network has {outputs} outputs")]
+    TargetWidth { width: usize, outputs: usize },
+    #[error("the targets of sample {0} hold a NaN or an infinity")]
+    NonFiniteTarget(usize),
+    #[error("cross-entropy needs class labels, but the examples have real targets: take the squared loss")]
+    CrossEntropyOnTargets,
+    #[error("this needs class labels, but the examples have real targets")]
+    NoClasses,
     #[error("sample {sample} was asked for, but there are only {count}")]
     SampleRange { sample: usize, count: usize },
     #[error("the input of sample {0} holds a NaN or an infinity")]

@@ -1,9 +1,9 @@
 //! NVIDIA GPUs. Without the `cuda` feature, whatever needs one returns [`Error::NoCuda`].
 //!
-//! A [`Network`] runs where its parameters are, so moving them to a device from [`open`] is all it takes.
+//! A [`Network`] runs where its parameters are, so [`Network::to_device`] with a device from [`open`] is all it takes.
 
 use crate::kernels::gpu::{Rounding, Steps, cuda};
-use crate::{DType, Device, Error, Examples, Loss, Network, Result, Tensor, self_test};
+use crate::{Crop, DType, Device, Error, Examples, Loss, Network, Result, Tensor, self_test};
 
 /// Whether this build has the `cuda` feature.
 pub const IS_BUILT: bool = cfg!(feature = "cuda");
@@ -50,6 +50,10 @@ pub struct Batches<'a> {
     pub rate: f64,
     /// μ in v ← μv + g.
     pub momentum: f64,
+    /// λ in g ← g + λθ, before the optimiser sees g.
+    pub weight_decay: f64,
+    /// A crop for each entry of `order`, if the inputs are to be cropped.
+    pub crops: Option<&'a [Crop]>,
 }
 
 /// Means over the samples of a [`Descent::run`]. Each batch is scored before its own update.
@@ -57,8 +61,8 @@ pub struct Batches<'a> {
 pub struct Score {
     /// The mean loss.
     pub loss: f64,
-    /// The share of wrong predictions.
-    pub error: f64,
+    /// The share of wrong predictions. A regression has none.
+    pub error: Option<f64>,
 }
 
 /// What makes a [`Descent`] Adam. The batches' momentum is then β₁, and the velocity the mean gradient.

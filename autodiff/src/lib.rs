@@ -29,6 +29,7 @@
 //! See [`Backend`].
 
 mod backend;
+mod crop;
 mod derivatives;
 mod engine;
 mod error;
@@ -49,6 +50,7 @@ pub mod tokens;
 pub use backend::{Backend, InstructionSet};
 pub use candle_core::{self as candle, DType, Device, Tensor};
 pub use candle_nn::VarBuilder;
+pub use crop::Crop;
 pub use derivatives::Gradient;
 pub use engine::{Group, Masks, Pass};
 pub use error::{Error, Result};
@@ -58,5 +60,5 @@ pub use graph::{
     Affine, Constant, Conv, Embedding, Graph, GraphBuilder, Ids, Mask, Node, Operation, Parameter, Smooth,
     Stage, Table, Term, Wiring,
 };
-pub use loss::{Loss, predicts, softmax};
+pub use loss::{Loss, Target, predicts, softmax};
 pub use network::{Network, PassOutput};

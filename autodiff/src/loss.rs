@@ -7,44 +7,81 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
-/// The loss ℓ(f, y) of logits f and label y.
+/// The loss ℓ(f, y) of logits f and a [`Target`] y.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Loss {
     /// −ln softmax(f)ᵧ.
     #[default]
     CrossEntropy,
-    /// ½‖f − onehot(y)‖², summed over the outputs.
+    /// ½‖f − y‖², summed over the outputs. A label stands for its one-hot vector.
     Squared,
 }
 
-impl Loss {
-    /// ℓ(f, y). NaN if there is no such class.
-    pub fn value(self, logits: &[f64], label: u32) -> f64 {
-        let Some(at_label) = logits.get(label as usize) else { return f64::NAN };
+/// What one sample's outputs should be. A label converts into it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Target<'a> {
+    /// A class label. The squared loss takes its one-hot vector.
+    Class(u32),
+    /// A real number for each output. Only the squared loss is defined on these.
+    Values(&'a [f64]),
+}
+
+impl From<u32> for Target<'_> {
+    fn from(label: u32) -> Self {
+        Self::Class(label)
+    }
+}
+
+impl Target<'_> {
+    /// 1 for a wrong prediction and 0 for a right one. Real targets have no such error.
+    pub fn error(self, logits: &[f64]) -> Option<f64> {
         match self {
-            Self::CrossEntropy => {
-                let top = arg_max(logits);
-                let rest: f64 = others(logits, top).map(|logit| (logit - logits[top]).exp()).sum();
-                logits[top] - at_label + rest.ln_1p()
-            }
-            Self::Squared => {
-                self.gradient(logits, label).iter().map(|residual| residual * residual / 2.0).sum()
-            }
+            Self::Class(label) => Some(f64::from(!predicts(logits, label))),
+            Self::Values(_) => None,
         }
     }
 
-    /// ∂ℓ/∂f.
-    pub fn gradient(self, logits: &[f64], label: u32) -> Vec<f64> {
-        let minus_one_hot = |mut values: Vec<f64>| {
-            if let Some(value) = values.get_mut(label as usize) {
-                *value -= 1.0;
-            }
-            values
-        };
+    /// values − y.
+    fn subtract_from(self, mut values: Vec<f64>) -> Vec<f64> {
         match self {
-            Self::CrossEntropy => balanced(minus_one_hot(softmax(logits)), logits),
-            Self::Squared => minus_one_hot(logits.to_vec()),
+            Self::Class(label) => values.get_mut(label as usize).into_iter().for_each(|value| *value -= 1.0),
+            Self::Values(targets) => values.iter_mut().zip(targets).for_each(|(value, y)| *value -= y),
+        }
+        values
+    }
+}
+
+impl Loss {
+    /// ℓ(f, y). NaN if the target does not fit the logits or this loss.
+    pub fn value<'a>(self, logits: &[f64], target: impl Into<Target<'a>>) -> f64 {
+        match (self, target.into()) {
+            (Self::CrossEntropy, target @ Target::Class(label)) if self.fits(logits, target) => {
+                let top = arg_max(logits);
+                let rest: f64 = others(logits, top).map(|logit| (logit - logits[top]).exp()).sum();
+                logits[top] - logits[label as usize] + rest.ln_1p()
+            }
+            (Self::Squared, target) if self.fits(logits, target) => {
+                self.gradient(logits, target).iter().map(|residual| residual * residual / 2.0).sum()
+            }
+            _ => f64::NAN,
+        }
+    }
+
+    /// ∂ℓ/∂f. NaN where the value is.
+    pub fn gradient<'a>(self, logits: &[f64], target: impl Into<Target<'a>>) -> Vec<f64> {
+        let target = target.into();
+        match self {
+            _ if !self.fits(logits, target) => vec![f64::NAN; logits.len()],
+            Self::CrossEntropy => balanced(target.subtract_from(softmax(logits)), logits),
+            Self::Squared => target.subtract_from(logits.to_vec()),
+        }
+    }
+
+    fn fits(self, logits: &[f64], target: Target<'_>) -> bool {
+        match target {
+            Target::Class(label) => (label as usize) < logits.len(),
+            Target::Values(values) => self == Self::Squared && values.len() == logits.len(),
         }
     }
 

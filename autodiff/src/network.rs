@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::engine::Runner;
 use crate::examples::check_samples;
-use crate::{Backend, DType, Error, Graph, Group, Pass, Result, Tensor, tensors};
+use crate::{Backend, DType, Device, Error, Graph, Group, Pass, Result, Tensor, tensors};
 
 /// A [`Graph`] with one flat vector of parameters.
 ///
@@ -42,6 +42,12 @@ impl Network {
         let mut runner = backend.compile(&graph, &parameters)?;
         runner.load(&parameters, 1)?;
         Ok(Self { graph, parameters, runner, threads: rayon::current_num_threads() })
+    }
+
+    /// A copy on `device`, on the fastest kernels there and with the same limit on threads.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let moved = Self::new(self.graph.clone(), &self.parameters.to_device(device)?)?;
+        Ok(Self { threads: self.threads, ..moved })
     }
 
     /// Limits the threads that a pass uses. One thread means the caller's own.
@@ -90,8 +96,18 @@ impl Network {
         pass: Pass<'_>,
         visit: impl Fn(&mut dyn Group) -> Result<Vec<T>, E> + Sync,
     ) -> Result<PassOutput<T>, E> {
+        self.graph.check_inputs(pass.inputs)?;
+        self.run_on_checked(pass, visit)
+    }
+
+    /// [`run`](Self::run), on inputs that have passed [`Graph::check_inputs`].
+    pub(crate) fn run_on_checked<T: Send, E: From<Error> + Send>(
+        &self,
+        pass: Pass<'_>,
+        visit: impl Fn(&mut dyn Group) -> Result<Vec<T>, E> + Sync,
+    ) -> Result<PassOutput<T>, E> {
         let results = Mutex::new(Vec::new());
-        let sum = self.run_checked(pass, &|index, group| {
+        let sum = self.visit_groups(pass, &|index, group| {
             let result = visit(group);
             let go_on = result.is_ok();
             results.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
@@ -106,8 +122,7 @@ impl Network {
         Ok(PassOutput { values, sum })
     }
 
-    fn run_checked(&self, pass: Pass<'_>, visit: &crate::engine::Visitor<'_>) -> Result<Option<Tensor>> {
-        self.graph.check_inputs(pass.inputs)?;
+    fn visit_groups(&self, pass: Pass<'_>, visit: &crate::engine::Visitor<'_>) -> Result<Option<Tensor>> {
         let count = pass.inputs.dim(0)?;
         let all: Vec<usize> = if pass.samples.is_none() { (0..count).collect() } else { Vec::new() };
         let samples = pass.samples.unwrap_or(&all);

@@ -71,7 +71,8 @@ pub struct TokenGradientNorms {
 #[derive(Debug)]
 pub struct TokenLoss<'a> {
     network: &'a Network,
-    batch: &'a Tensor,
+    /// A checked copy on the network's device, which nobody else can change.
+    batch: Tensor,
     smoothing: f64,
     /// By sample and position.
     labels: Vec<Vec<u32>>,
@@ -79,7 +80,7 @@ pub struct TokenLoss<'a> {
 
 impl<'a> TokenLoss<'a> {
     /// The loss with this label smoothing.
-    pub fn new(network: &'a Network, batch: &'a Tensor, smoothing: f64) -> Result<Self> {
+    pub fn new(network: &'a Network, batch: &Tensor, smoothing: f64) -> Result<Self> {
         let graph = network.graph();
         let Some(Operation::Smooth(Smooth::TokenScores { labels })) =
             graph.terms().last().map(|term| term.operation)
@@ -89,8 +90,10 @@ impl<'a> TokenLoss<'a> {
         if !(0.0..=1.0).contains(&smoothing) {
             return Err(Error::Smoothing(smoothing));
         }
-        let shape = graph.check_inputs(batch)?;
+        let shape = graph.check_shape(batch)?;
         let values = tensors::to_host(batch)?;
+        graph.check_tokens(&values, shape)?;
+        let batch = tensors::from_host(&values, network.parameters())?.reshape(batch.shape())?;
         let rows = values.chunks(shape.width).skip(labels).step_by(shape.channels);
         let labels = rows.map(|row| row.iter().map(|&label| label as u32).collect()).collect();
         Ok(Self { network, batch, smoothing, labels })
@@ -98,26 +101,29 @@ impl<'a> TokenLoss<'a> {
 
     /// Each sample's totals.
     pub fn totals(&self) -> Result<Vec<TokenTotals>> {
-        Ok(self.network.run::<_, Error>(self.pass(), |group| Ok(self.group_totals(group)))?.values)
+        Ok(self.network.run_on_checked::<_, Error>(self.pass(), |group| Ok(self.group_totals(group)))?.values)
     }
 
     /// The likeliest token at each position of each sample.
     pub fn predictions(&self) -> Result<Vec<Vec<u32>>> {
         let likeliest = |_, scores: &[f64]| [channels(scores)[3].iter().map(|&token| token as u32).collect()];
-        Ok(self.network.run::<_, Error>(self.pass(), |group| Ok(group.map_rows(likeliest)))?.values)
+        Ok(self
+            .network
+            .run_on_checked::<_, Error>(self.pass(), |group| Ok(group.map_rows(likeliest)))?
+            .values)
     }
 
     /// The mean loss over all labelled tokens, and its gradient.
     pub fn gradient(&self) -> Result<Gradient> {
         let count = self.token_count()?;
-        let found = self.network.run::<_, Error>(self.pass(), |group| {
+        let found = self.network.run_on_checked::<_, Error>(self.pass(), |group| {
             group.accumulate_pullback(&self.cotangents(group, |_| count))?;
             Ok(self.group_totals(group))
         })?;
         let totals: TokenTotals = found.values.into_iter().sum();
         Ok(Gradient {
             loss: totals.mean_loss(),
-            error: totals.error(),
+            error: Some(totals.error()),
             vector: self.network.or_zeros(found.sum)?,
         })
     }
@@ -125,17 +131,19 @@ impl<'a> TokenLoss<'a> {
     /// H·direction, where H is the Hessian of that mean loss in the parameters.
     pub fn hessian_product(&self, direction: &Tensor) -> Result<Tensor> {
         let count = self.token_count()?;
-        self.network.sum(self.pass().along(direction), |group| {
+        let found = self.network.run_on_checked::<(), Error>(self.pass().along(direction), |group| {
             // The loss is linear in the token scores.
             group.accumulate_second_order(&self.cotangents(group, |_| count), &|scores, _| {
                 vec![0.0; scores.len()]
-            })
-        })
+            })?;
+            Ok(Vec::new())
+        })?;
+        self.network.or_zeros(found.sum)
     }
 
     /// For each sample, the gradient of its own mean loss in one of its sequences. No other sample affects it.
     pub fn input_gradient_norms(&self, sequence: usize) -> Result<Vec<TokenGradientNorms>> {
-        let found = self.network.run::<_, Error>(Pass::over(self.batch), |group| {
+        let found = self.network.run_on_checked::<_, Error>(Pass::over(&self.batch), |group| {
             let cotangents = self.cotangents(group, |sample| labelled(&self.labels[sample]).max(1));
             let squares = group.token_gradient_norms(&cotangents, sequence)?.into_iter();
             Ok(squares.map(|[a, b]| TokenGradientNorms { one_hot: a.sqrt(), embedded: b.sqrt() }).collect())
@@ -143,8 +151,8 @@ impl<'a> TokenLoss<'a> {
         Ok(found.values)
     }
 
-    fn pass(&self) -> Pass<'a> {
-        Pass::over(self.batch).masks(Masks::Fast)
+    fn pass(&self) -> Pass<'_> {
+        Pass::over(&self.batch).masks(Masks::Fast)
     }
 
     fn token_count(&self) -> Result<usize> {

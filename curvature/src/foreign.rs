@@ -56,11 +56,14 @@ pub fn lipschitz(module: &(impl Module + ?Sized), inputs: &Tensor) -> Result<Per
 pub fn loss_jacobian(module: &(impl Module + ?Sized), examples: &Examples, loss: Loss) -> Result<PerSample> {
     let norms = each_batch(module, examples.inputs(), BATCH, |batch, first| {
         let classes = batch.outputs.dim(1)?;
-        examples.check_labels(classes)?;
+        examples.check_loss(loss, classes)?;
         let logits = tensors::to_host(&batch.outputs)?;
-        let rows = logits.chunks(classes).zip(&examples.labels()[first..]);
-        let gradients = batch
-            .pullback(&rows.flat_map(|(logits, &label)| loss.gradient(logits, label)).collect::<Vec<_>>())?;
+        let rows = logits.chunks(classes).zip(first..examples.count());
+        let gradients = batch.pullback(
+            &rows
+                .flat_map(|(logits, sample)| loss.gradient(logits, examples.target(sample)))
+                .collect::<Vec<_>>(),
+        )?;
         Ok(tensors::to_host(&gradients.sqr()?.sum(1)?.sqrt()?)?)
     })?;
     PerSample::new("the loss's Jacobian", norms)

@@ -116,9 +116,9 @@ pub fn lipschitz_with(network: &Network, inputs: &Tensor, options: &LipschitzOpt
 
 /// ‖∂ℓₙ/∂x‖₂ at each example. The paper reports their root mean square.
 pub fn loss_jacobian(network: &Network, examples: &Examples, loss: Loss) -> Result<PerSample> {
-    network.graph().check_examples(examples)?;
+    network.graph().check_examples(examples, loss)?;
     let squares = network.run(Pass::over(examples.inputs()), |group| {
-        let cotangents = group.map_rows(|sample, logits| loss.gradient(logits, examples.labels()[sample]));
+        let cotangents = group.map_rows(|sample, logits| loss.gradient(logits, examples.target(sample)));
         group.input_gram(&[cotangents], None)
     })?;
     PerSample::new("the loss's Jacobian", squares.values.into_iter().map(f64::sqrt).collect())

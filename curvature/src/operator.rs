@@ -43,7 +43,7 @@ pub struct Curvature<'a> {
 impl<'a> Curvature<'a> {
     /// The matrix on all parameters.
     pub fn new(network: &'a Network, examples: &Examples, loss: Loss, matrix: Matrix) -> Result<Self> {
-        network.graph().check_examples(examples)?;
+        network.graph().check_examples(examples, loss)?;
         let examples = examples.like(network.parameters())?;
         let centre =
             (matrix == Matrix::GradientNoise).then(|| network.gradient(&examples, loss)).transpose()?;
@@ -99,7 +99,7 @@ impl<'a> Curvature<'a> {
             if self.matrix == Matrix::GaussNewton {
                 return loss.curvature(logits, tangent);
             }
-            let gradient = loss.gradient(logits, examples.labels()[sample]);
+            let gradient = loss.gradient(logits, examples.target(sample));
             let weight = gradient.iter().zip(tangent).map(|(g, t)| g * t).sum::<f64>() - offset;
             gradient.into_iter().map(|g| g * weight).collect()
         };
@@ -117,8 +117,7 @@ impl<'a> Curvature<'a> {
     pub(crate) fn residual_product(&self, vector: &Tensor) -> Result<Tensor> {
         let Self { network, examples, loss, .. } = self;
         let sum = network.sum(Pass::over(examples.inputs()).along(&self.embed(vector)?), |group| {
-            let cotangents =
-                group.map_rows(|sample, logits| loss.gradient(logits, examples.labels()[sample]));
+            let cotangents = group.map_rows(|sample, logits| loss.gradient(logits, examples.target(sample)));
             group.accumulate_second_order(&cotangents, &|logits, _| vec![0.0; logits.len()])
         })?;
         self.restrict(&(sum / examples.count() as f64)?)

@@ -75,6 +75,7 @@ struct LayerTerms {
 /// linear network, Theorem 2.
 pub fn check_gradient_bounds(network: &Network, examples: &Examples, loss: Loss) -> Result<Vec<Check>> {
     let graph = network.graph();
+    graph.check_examples(examples, loss)?;
     if let Some(layer) = graph.layers().iter().find(|layer| layer.wiring != Wiring::Convolution) {
         return Err(Error::NotConvolution(layer.name.clone()));
     }

@@ -77,7 +77,7 @@ impl DataSpec {
         if self.unit_range {
             let (low, span) = value_range(&set.train)?;
             for examples in [&mut set.train].into_iter().chain(&mut set.validation).chain(&mut set.test) {
-                *examples = Examples::new(&((examples.inputs() - low)? / span)?, examples.labels().to_vec())?;
+                *examples = examples.with_inputs(&((examples.inputs() - low)? / span)?)?;
             }
         }
         let hash = |examples: &Option<Examples>| examples.as_ref().map(lip_training::fingerprint).transpose();
@@ -121,7 +121,7 @@ impl Data {
             }
         }
         let inputs = Tensor::from_vec(values, train.inputs().shape(), &Device::Cpu)?;
-        Ok(Examples::new(&inputs, train.labels().to_vec())?)
+        Ok(train.with_inputs(&inputs)?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Taking steps on batches of examples, on the CPU or as a GPU's graphs.
 
 use lip_autodiff::gpu::{self, Adam, Batches, Score};
+use lip_autodiff::tensors::scale_and_add;
 
 use crate::{Checkpoint, Examples, Network, Optimiser, Result, Settings, Summary};
 
@@ -51,14 +52,28 @@ impl Descent {
                 Ok(Summary { loss, error })
             }
             Self::Plain(state) => {
-                let mut mean = Summary::default();
+                let mut mean = Summary { loss: 0.0, error: Some(0.0) };
+                let mut crops = batches.crops.map(|crops| crops.chunks(batches.size));
                 for batch in batches.order.chunks(batches.size) {
-                    let gradient = network.batch_gradient(examples, batch, settings.loss)?;
+                    let mut gradient = match crops.as_mut().and_then(Iterator::next) {
+                        Some(crops) => {
+                            let cropped = examples.select_cropped(batch, crops)?;
+                            network.batch_gradient(
+                                &cropped,
+                                &Vec::from_iter(0..batch.len()),
+                                settings.loss,
+                            )?
+                        }
+                        None => network.batch_gradient(examples, batch, settings.loss)?,
+                    };
                     let share = batch.len() as f64 / batches.order.len() as f64;
                     mean.loss += share * gradient.loss;
-                    mean.error += share * gradient.error;
+                    mean.error = mean.error.zip(gradient.error).map(|(mean, error)| mean + share * error);
                     if !gradient.loss.is_finite() {
                         break;
+                    }
+                    if batches.weight_decay > 0.0 {
+                        scale_and_add(&mut gradient.vector, 1.0, batches.weight_decay, &state.parameters)?;
                     }
                     settings.optimiser.step(state, &gradient.vector, batches.rate, batches.momentum)?;
                     network.set_parameters(&state.parameters)?;

@@ -18,6 +18,8 @@ pub enum Error {
     Setting { setting: &'static str, value: f64, requirement: String },
     #[error("training diverged in epoch {epoch}: the loss or the weights are no longer finite")]
     Diverged { epoch: usize },
+    #[error("augmentation crops and flips images, but the inputs are {0}: it needs several rows and columns")]
+    NotImages(lip_autodiff::Shape),
     #[error("the checkpoint is that of another optimiser")]
     OtherOptimiser,
     #[error("the byte-pair encoding failed: {0}")]

@@ -18,6 +18,7 @@
 //! With one build on one kind of processor, the same seed gives the same bits on any number of threads,
 //! and across a stop at a [`Checkpoint`].
 
+mod augment;
 mod checkpoint;
 mod data;
 mod descent;

@@ -1,10 +1,13 @@
 //! The training loop.
 
+use std::ops::ControlFlow;
+
 use lip_autodiff::gpu::Batches;
 use lip_autodiff::{random, tensors};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
+use crate::augment::draw_crops;
 use crate::descent::Descent;
 use crate::{Checkpoint, Error, Examples, Network, Result, Settings};
 
@@ -25,14 +28,18 @@ pub struct Trainer {
 pub struct Summary {
     /// The mean loss.
     pub loss: f64,
-    /// The share of wrong predictions.
-    pub error: f64,
+    /// The share of wrong predictions. A regression has none.
+    pub error: Option<f64>,
 }
 
 impl Trainer {
     /// Starts from the network's present parameters.
     pub fn new(mut network: Network, settings: Settings) -> Result<Self> {
         settings.check()?;
+        let shape = network.graph().input_shape();
+        if settings.augment && shape.height.min(shape.width) < 2 {
+            return Err(Error::NotImages(shape));
+        }
         let start = settings.optimiser.start(&network)?;
         let descent = Descent::resume(&mut network, &start, &settings)?;
         Ok(Self { network, settings, descent, epoch: 0 })
@@ -72,11 +79,13 @@ impl Trainer {
         if order.is_empty() {
             return Err(lip_autodiff::Error::NoSamples.into());
         }
-        let (rate, momentum) = (self.settings.rate_after(self.epoch), self.settings.momentum);
+        let Settings { momentum, weight_decay, augment, seed, .. } = self.settings;
+        let rate = self.settings.rate_after(self.epoch);
+        let crops = augment.then(|| draw_crops(examples.shape(), seed, self.epoch, order));
         let mean = self.descent.run(
             &mut self.network,
             examples,
-            Batches { order, size, rate, momentum },
+            Batches { order, size, rate, momentum, weight_decay, crops: crops.as_deref() },
             &self.settings,
         )?;
         if mean.loss.is_finite() { Ok(mean) } else { Err(Error::Diverged { epoch: self.epoch + 1 }) }
@@ -85,14 +94,49 @@ impl Trainer {
     /// One pass over the examples, in an order fixed by the seed and the epoch.
     pub fn run_epoch(&mut self, examples: &Examples) -> Result<Summary> {
         let examples = examples.like(self.network.parameters())?;
-        let mut order: Vec<usize> = (0..examples.count()).collect();
-        order.shuffle(&mut random::stream(self.settings.seed, "batch order", self.epoch as u64));
-        let mean = self.steps(&examples, &order)?;
+        let mean = self.steps(&examples, &epoch_order(examples.count(), self.settings.seed, self.epoch))?;
         self.epoch += 1;
         match tensors::first_non_finite(self.network.parameters())? {
             Some(_) => Err(Error::Diverged { epoch: self.epoch }),
             None => Ok(mean),
         }
+    }
+
+    /// Runs epochs until `epochs` are complete, those before a [`restore`](Self::restore) included, and returns
+    /// the summaries of those that it ran.
+    ///
+    /// After each epoch the callback sees the trainer and that epoch's summary. A break or an error ends the run.
+    ///
+    /// ```
+    /// use std::ops::ControlFlow;
+    /// use lip_training::{Error, Settings, Source, Trainer};
+    ///
+    /// let data = Source::FashionSmall.load("data")?.with_train_size(256)?;
+    /// let network = "mlp:32".parse::<lip_models::NetworkSpec>()?.build(data.train.shape(), data.classes, 0)?;
+    /// let mut trainer = Trainer::new(network, Settings { rate: 0.05, ..Settings::default() })?;
+    /// trainer.train(&data.train, 500, |trainer, summary| {
+    ///     println!("epoch {}: loss {:.3}", trainer.epoch(), summary.loss);
+    ///     Ok::<_, Error>(if summary.loss < 0.5 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    /// })?;
+    /// assert!(trainer.epoch() < 500);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn train<E: From<Error>>(
+        &mut self,
+        examples: &Examples,
+        epochs: usize,
+        mut callback: impl FnMut(&Self, Summary) -> Result<ControlFlow<()>, E>,
+    ) -> Result<Vec<Summary>, E> {
+        let examples = examples.like(self.network.parameters()).map_err(Error::from)?;
+        let mut history = Vec::new();
+        while self.epoch < epochs {
+            let summary = self.run_epoch(&examples)?;
+            history.push(summary);
+            if callback(self, summary)?.is_break() {
+                break;
+            }
+        }
+        Ok(history)
     }
 
     /// Everything needed to go on from here.
@@ -106,4 +150,11 @@ impl Trainer {
         self.epoch = checkpoint.epoch;
         Ok(())
     }
+}
+
+/// The order in which an epoch takes `count` samples or batches.
+pub(crate) fn epoch_order(count: usize, seed: u64, epoch: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..count).collect();
+    order.shuffle(&mut random::stream(seed, "batch order", epoch as u64));
+    order
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Graph, Ids, Operation, Smooth, Table};
-use crate::{Error, Examples, Geometry, Result, Shape, Tensor, Window, tensors};
+use crate::{Error, Examples, Geometry, Loss, Result, Shape, Tensor, Window, tensors};
 
 /// The length by which a graph on tokens is judged large or small.
 const USUAL_LENGTH: usize = 32;
@@ -16,6 +16,14 @@ impl Graph {
 
     /// Checks a batch of inputs, and returns the shape of one.
     pub fn check_inputs(&self, inputs: &Tensor) -> Result<Shape> {
+        let shape = self.check_shape(inputs)?;
+        if self.takes_tokens {
+            self.check_tokens(&tensors::to_host(inputs)?, shape)?;
+        }
+        Ok(shape)
+    }
+
+    pub(crate) fn check_shape(&self, inputs: &Tensor) -> Result<Shape> {
         let expected = self.input_shape();
         let fits = |&found: &Shape| match self.takes_tokens {
             true => {
@@ -25,22 +33,18 @@ impl Graph {
             false => found == expected,
         };
         let shape = Shape::of_batch(inputs.dims()).ok().filter(fits);
-        let shape = shape.ok_or_else(|| Error::InputShape { expected, found: inputs.dims().into() })?;
-        if self.takes_tokens {
-            self.check_tokens(&tensors::to_host(inputs)?, shape)?;
-        }
-        Ok(shape)
+        shape.ok_or_else(|| Error::InputShape { expected, found: inputs.dims().into() })
     }
 
-    /// Checks that the outputs are logits, with one for each of the examples' labels.
-    pub fn check_examples(&self, examples: &Examples) -> Result<()> {
+    /// Checks that the outputs are logits, on which `loss` is defined for these examples.
+    pub fn check_examples(&self, examples: &Examples, loss: Loss) -> Result<()> {
         if self.terms().any(|term| matches!(term.operation, Operation::Smooth(Smooth::TokenScores { .. }))) {
             return Err(Error::NotOnTokens("scores tokens and not classes: its loss is a `TokenLoss`"));
         }
-        examples.check_labels(self.output_count())
+        examples.check_loss(loss, self.output_count())
     }
 
-    fn check_tokens(&self, values: &[f64], shape: Shape) -> Result<()> {
+    pub(crate) fn check_tokens(&self, values: &[f64], shape: Shape) -> Result<()> {
         for term in self.terms() {
             let (channel, vocabulary) = match term.operation {
                 Operation::Lookup { table: Table::Layer(layer), ids: Ids::Channel(channel) } => {

@@ -1,23 +1,32 @@
 //! The GPU's training step: against float64, and replayed as a graph against launched kernel by kernel.
 
-use super::cases::{ACTIVATIONS, ATTENTION, Case, Draw, MIXED, SAMPLES, SMOOTH};
+use super::cases::{ACTIVATIONS, ATTENTION, Case, Draw, MIXED, SAMPLES, SMOOTH, uniform};
 use super::passes::reference;
 use super::{Check, FLOAT32_TOLERANCE, relative_error};
 use crate::gpu::{Adam, Batches};
 use crate::kernels::gpu::{Rounding, Steps};
 use crate::tensors::to_host;
-use crate::{Device, Loss, Result, Tensor};
+use crate::{Crop, Device, Examples, Loss, Result, Tensor};
 
 /// TF32 rounds each factor by up to 2⁻¹¹, through several layers and steps.
 const TF32_TOLERANCE: f64 = 1e-2;
 /// The same kernels give the same bits, unless cuDNN offers only sums in no fixed order.
 const REPLAY_TOLERANCE: f64 = 1e-5;
 
-/// Two epochs with their own orders and rates, in which both batch sizes are recorded and replayed.
+/// Two epochs with their own orders and settings, in which both batch sizes are recorded and replayed.
 const ORDERS: [[usize; SAMPLES]; 2] = [[4, 0, 6, 2, 5, 1, 3], [1, 5, 0, 3, 6, 4, 2]];
 const EPOCHS: [Batches<'static>; 2] = [
-    Batches { order: &ORDERS[0], size: 3, rate: 0.02, momentum: 0.9 },
-    Batches { order: &ORDERS[1], size: 3, rate: 0.05, momentum: 0.5 },
+    Batches { order: &ORDERS[0], size: 3, rate: 0.02, momentum: 0.9, weight_decay: 0.0, crops: None },
+    Batches { order: &ORDERS[1], size: 3, rate: 0.05, momentum: 0.5, weight_decay: 0.3, crops: Some(&CROPS) },
+];
+const CROPS: [Crop; SAMPLES] = [
+    Crop { down: 0, right: 0, flip: true },
+    Crop { down: 1, right: 0, flip: false },
+    Crop { down: -1, right: 1, flip: true },
+    Crop { down: 0, right: -1, flip: false },
+    Crop { down: 2, right: -1, flip: true },
+    Crop { down: 0, right: 0, flip: false },
+    Crop { down: -2, right: 1, flip: false },
 ];
 
 /// Adam's β₂ and ε.
@@ -26,19 +35,35 @@ const ADAM: [f64; 2] = [0.9, 1e-3];
 #[derive(Clone, Copy)]
 enum Rule {
     Sgd(Loss),
+    /// SGD on real targets.
+    Regression,
     Adam,
 }
 
 impl Rule {
     fn loss(self) -> Loss {
-        if let Self::Sgd(loss) = self { loss } else { Loss::CrossEntropy }
+        match self {
+            Self::Sgd(loss) => loss,
+            Self::Regression => Loss::Squared,
+            Self::Adam => Loss::CrossEntropy,
+        }
+    }
+
+    fn draw(self, case: &Case) -> Result<Draw> {
+        let mut draw = case.draw()?;
+        if let Self::Regression = self {
+            let targets = uniform("targets", SAMPLES * draw.graph.output_count());
+            let targets = Tensor::from_iter(targets, &Device::Cpu)?.reshape((SAMPLES, ()))?;
+            draw.examples = Examples::regression(draw.examples.inputs(), &targets)?;
+        }
+        Ok(draw)
     }
 }
 
 /// How far the parameters moved, the velocity, and each epoch's loss and error.
 type Outcome = [Vec<f64>; 3];
 
-pub(super) fn check(device: &Device) -> [Check; 6] {
+pub(super) fn check(device: &Device) -> [Check; 7] {
     let against_float64 = |case: &Case, pass, rule, rounding, tolerance| {
         Check::new(case.name, pass, tolerance, || {
             // In TF32 a near tie may turn a prediction, so only the other two parts are compared.
@@ -56,6 +81,13 @@ pub(super) fn check(device: &Device) -> [Check; 6] {
     [
         against_float64(&SMOOTH, "SGD on cross-entropy", sgd, Rounding::Float32, FLOAT32_TOLERANCE),
         against_float64(&SMOOTH, "SGD on the squared loss", squared, Rounding::Float32, FLOAT32_TOLERANCE),
+        against_float64(
+            &SMOOTH,
+            "SGD on real targets",
+            Rule::Regression,
+            Rounding::Float32,
+            FLOAT32_TOLERANCE,
+        ),
         against_float64(&SMOOTH, "SGD in TF32", sgd, Rounding::Tf32, TF32_TOLERANCE),
         against_float64(&ACTIVATIONS, "Adam", Rule::Adam, Rounding::Float32, FLOAT32_TOLERANCE),
         replayed(&MIXED, sgd),
@@ -71,7 +103,7 @@ fn worst(found: &[Vec<f64>], expected: &Outcome) -> Result<f64> {
 }
 
 fn on_gpu(case: &Case, device: &Device, rule: Rule, rounding: Rounding, replays: bool) -> Result<Outcome> {
-    let Draw { graph, parameters, examples } = case.draw()?;
+    let Draw { graph, parameters, examples } = rule.draw(case)?;
     let start = parameters.to_device(device)?;
     let (zeros, [beta2, epsilon]) = (&start.zeros_like()?, ADAM);
     let adam = matches!(rule, Rule::Adam).then_some(Adam { beta2, epsilon, steps: 0, squares: zeros });
@@ -80,20 +112,22 @@ fn on_gpu(case: &Case, device: &Device, rule: Rule, rounding: Rounding, replays:
     let mut scores = Vec::new();
     for batches in EPOCHS {
         let score = steps.run(&examples, batches)?;
-        scores.extend([score.loss, score.error]);
+        scores.extend([score.loss].into_iter().chain(score.error));
     }
     outcome(&start, &steps.parameters()?, &steps.velocity()?, scores)
 }
 
 fn in_float64(case: &Case, rule: Rule) -> Result<Outcome> {
-    let draw = case.draw()?;
+    let draw = rule.draw(case)?;
     let mut network = reference(&draw)?;
     let (start, mut velocity) = (network.parameters().clone(), network.parameters().zeros_like()?);
     let (mut squares, mut steps, mut scores, [beta2, epsilon]) = (velocity.clone(), 0, Vec::new(), ADAM);
-    for Batches { order, size, rate, momentum } in EPOCHS {
-        let mut sums = [0.0; 2];
-        for batch in order.chunks(size) {
-            let gradient = network.batch_gradient(&draw.examples, batch, rule.loss())?;
+    for Batches { order, size, rate, momentum, weight_decay, crops } in EPOCHS {
+        let examples = draw.examples.select_cropped(order, crops.unwrap_or(&[Crop::default(); SAMPLES]))?;
+        let (mut loss, mut error) = (0.0, Some(0.0));
+        for batch in Vec::from_iter(0..SAMPLES).chunks(size) {
+            let mut gradient = network.batch_gradient(&examples, batch, rule.loss())?;
+            gradient.vector = (gradient.vector + (network.parameters() * weight_decay)?)?;
             let change = if let Rule::Adam = rule {
                 steps += 1;
                 velocity = ((velocity * momentum)? + (&gradient.vector * (1.0 - momentum))?)?;
@@ -105,10 +139,11 @@ fn in_float64(case: &Case, rule: Rule) -> Result<Outcome> {
                 velocity.clone()
             };
             network.set_parameters(&(network.parameters() - (change * rate)?)?)?;
-            sums =
-                [sums[0] + gradient.loss * batch.len() as f64, sums[1] + gradient.error * batch.len() as f64];
+            let share = batch.len() as f64 / SAMPLES as f64;
+            loss += share * gradient.loss;
+            error = error.zip(gradient.error).map(|(mean, error)| mean + share * error);
         }
-        scores.extend(sums.map(|sum| sum / order.len() as f64));
+        scores.extend([loss].into_iter().chain(error));
     }
     outcome(&start, network.parameters(), &velocity, scores)
 }

@@ -125,7 +125,7 @@ fn huge_logits_give_a_finite_loss_and_gradient() {
     let examples = Examples::new(&tensor(&[1., 1.], &[2, 1]), vec![0, 1]).unwrap();
     for network in every_backend(&graph, &tensor(&[1e4, -1e4, 0., 0.], &[4])) {
         let gradient = network.gradient(&examples, Loss::CrossEntropy).unwrap();
-        assert_eq!((gradient.loss, gradient.error), (1e4, 0.5));
+        assert_eq!((gradient.loss, gradient.error), (1e4, Some(0.5)));
         assert_eq!(host(&gradient.vector), [0.5, -0.5, 0.5, -0.5]);
     }
 }

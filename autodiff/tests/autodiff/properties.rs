@@ -194,7 +194,7 @@ proptest! {
     fn gradient_norms_are_those_of_single_samples((graph, count, seed) in problem(8)) {
         let (network, examples) = (reference(&graph, &weights(&graph, seed)), examples(&graph, count.min(3), seed));
         let norms = network.run(Pass::over(examples.inputs()), |group| {
-            group.gradient_norms(&group.map_rows(|sample, logits| Loss::Squared.gradient(logits, examples.labels()[sample])))
+            group.gradient_norms(&group.map_rows(|sample, logits| Loss::Squared.gradient(logits, examples.target(sample))))
         })?;
         for (sample, got) in norms.values.chunks(graph.parameters().len()).enumerate() {
             let gradient = host(&network.gradient(&examples.select(&[sample])?, Loss::Squared)?.vector);

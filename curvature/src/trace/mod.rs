@@ -183,7 +183,7 @@ impl Curvature<'_> {
     /// mean ‖gₙ‖², less ‖ḡ‖² for the noise.
     fn gradient_trace(&self) -> Result<Trace> {
         let gradient =
-            |_, sample: usize, logits: &[f64]| self.loss.gradient(logits, self.examples.labels()[sample]);
+            |_, sample: usize, logits: &[f64]| self.loss.gradient(logits, self.examples.target(sample));
         let mut terms = self.terms(&self.all_samples(), false, 1, gradient)?;
         if let Some(centre) = &self.centre {
             let parts =

@@ -4,6 +4,7 @@ mod bounds;
 mod foreign;
 mod hard_cases;
 mod oracles;
+mod regression;
 mod support;
 mod theorems;
 mod traces;

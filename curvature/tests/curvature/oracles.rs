@@ -26,13 +26,13 @@ fn logits_scores_and_gradients() {
         close("gradient", &host(&gradient.vector), &host(&oracle.flat("gradient")));
         let scores = lip_curvature::scores(&network, &oracle.examples, LOSS).unwrap();
         close("loss", &[gradient.loss, scores.loss.mean()], &[oracle.scalar("loss"); 2]);
-        close("confidence", &[scores.confidence.mean()], &[oracle.scalar("confidence")]);
+        close("confidence", &[scores.confidence.unwrap().mean()], &[oracle.scalar("confidence")]);
         let logits = oracle.values("logits");
-        let rows = logits.chunks(network.graph().output_count()).zip(oracle.examples.labels());
+        let rows = logits.chunks(network.graph().output_count()).zip(oracle.examples.labels().unwrap());
         let wrong: Vec<f64> = rows
             .map(|(row, &label)| f64::from(row.iter().any(|&logit| logit > row[label as usize])))
             .collect();
-        assert_eq!(scores.error.values(), wrong);
+        assert_eq!(scores.error.unwrap().values(), wrong);
     });
 }
 

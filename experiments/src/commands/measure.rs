@@ -49,7 +49,7 @@ impl Arguments {
             );
         }
         if let Some(path) = &self.per_sample {
-            let labels = self.selection.split.is_labelled().then(|| subject.labels());
+            let labels = self.selection.split.is_labelled().then(|| subject.labels()).flatten();
             store::write(path, &per_sample_csv(&found, &subject.indices, labels, &loaded.files)?)?;
         }
         let text = if self.json { json(&found)? } else { table(&found) };

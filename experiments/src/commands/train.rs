@@ -92,6 +92,7 @@ impl Arguments {
                 warmup_epochs,
                 loss,
                 seed,
+                ..Settings::default()
             },
             epochs: self.epochs.map_or(paper.epochs, |epochs| epochs as usize),
             checkpoints: self.checkpoints.unwrap_or(paper.checkpoints),
@@ -115,12 +116,9 @@ impl Arguments {
             if let Some(scores) =
                 examples.map(|examples| lip_curvature::scores(&trained, examples, loss)).transpose()?
             {
-                writeln!(
-                    std::io::stdout(),
-                    "{split} loss {:.4}, error {:.4}",
-                    scores.loss.mean(),
-                    scores.error.mean()
-                )?;
+                let error =
+                    scores.error.map_or(String::new(), |error| format!(", error {:.4}", error.mean()));
+                writeln!(std::io::stdout(), "{split} loss {:.4}{error}", scores.loss.mean())?;
             }
         }
         Ok(writeln!(std::io::stdout(), "{}", run.weights_path(epochs).display())?)

@@ -57,6 +57,11 @@ impl Metric {
     pub fn needs_labels(self) -> bool {
         !matches!(self, Self::Lipschitz | Self::UpperBound | Self::Distance | Self::ParameterNorm)
     }
+
+    /// Whether it does not exist for a regression.
+    pub fn needs_classes(self) -> bool {
+        matches!(self, Self::Error | Self::Confidence)
+    }
 }
 
 /// Results with their metrics' names.

@@ -1,6 +1,6 @@
 //! Computing each metric on one network.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lip_autodiff::{Examples, Loss, Network, tensors};
 use lip_curvature::estimators::{Eigenpair, IterationOptions, Stop, Which, lanczos, spectrum_ends};
 use lip_curvature::{
@@ -44,24 +44,30 @@ impl<'a> Subject<'a> {
         Self { indices, population, ..self }
     }
 
-    pub fn labels(&self) -> &[u32] {
-        self.examples.labels()
+    /// A regression has none.
+    pub fn labels(&self) -> Option<&[u32]> {
+        self.examples.labels().ok()
     }
 
-    /// The metric, along with the others of its family.
+    /// The metric, along with the others of its family that exist for these examples.
     pub fn measure(&self, metric: Metric) -> Result<Measurements> {
         let Self { network, examples, loss, .. } = self;
+        ensure!(
+            !(metric.needs_classes() && examples.is_regression()),
+            "{} needs class labels, and this data has real targets",
+            metric.name()
+        );
         let only = |measurement| vec![(metric, measurement)];
         let found = match metric {
             Metric::Loss | Metric::Error | Metric::Confidence => {
                 let scores = lip_curvature::scores(network, examples, *loss)?;
                 let all = [
-                    (Metric::Loss, scores.loss),
+                    (Metric::Loss, Some(scores.loss)),
                     (Metric::Error, scores.error),
                     (Metric::Confidence, scores.confidence),
                 ];
-                all.map(|(metric, values)| (metric, self.summary(values.mean_in(self.population), values)))
-                    .into()
+                let mean = |values: PerSample| self.summary(values.mean_in(self.population), values);
+                all.into_iter().filter_map(|(metric, values)| Some((metric, mean(values?)))).collect()
             }
             Metric::Lipschitz => {
                 let found =

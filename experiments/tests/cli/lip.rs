@@ -64,7 +64,7 @@ fn a_run_is_measured_on_its_own_noisy_labels() {
     let clean = lip_training::Source::FashionSmall.load("").unwrap().with_train_size(200).unwrap();
     let moved = column(&rows, "label")
         .into_iter()
-        .zip(clean.train.labels())
+        .zip(clean.train.labels().unwrap())
         .filter(|&(seen, &clean)| seen != f64::from(clean));
     assert_eq!(moved.count(), 40);
     assert_eq!(column(&rows, "lipschitz").into_iter().fold(0.0, f64::max), measured["lipschitz"]["max"]);

@@ -6,7 +6,7 @@ mod images;
 mod source;
 mod tensor_file;
 
-use lip_autodiff::{DType, random};
+use lip_autodiff::{DType, Target, random};
 use rand::Rng;
 use rand::seq::SliceRandom;
 use sha2::{Digest, Sha256};
@@ -38,9 +38,18 @@ impl DataSet {
             share,
             "a share from 0 to 1, such as 0.2",
         )?;
+        if self.train.is_regression() {
+            Error::require(
+                share == 0.0,
+                "the label noise",
+                share,
+                "0 with real targets, which have no classes",
+            )?;
+            return Ok(self.clone());
+        }
         Error::require(share == 0.0 || self.classes > 1, "the label noise", share, "0 with a single class")?;
         self.train.check_labels(self.classes)?;
-        let mut labels = self.train.labels().to_vec();
+        let mut labels = self.train.labels()?.to_vec();
         let moved = (share * labels.len() as f64).round() as usize;
         let mut stream = random::stream(seed, "noisy labels", 0);
         let classes = self.classes as u64;
@@ -57,7 +66,7 @@ impl DataSet {
     }
 }
 
-/// The SHA-256 of the examples' shape, float32 inputs and labels, in hexadecimal.
+/// The SHA-256 of the examples' shape, float32 inputs and labels or targets, in hexadecimal.
 pub fn fingerprint(examples: &Examples) -> Result<String> {
     const ROWS_AT_ONCE: usize = 256;
     let mut hash = Sha256::new_with_prefix(examples.shape().to_string());
@@ -65,7 +74,12 @@ pub fn fingerprint(examples: &Examples) -> Result<String> {
         let rows = examples.inputs().narrow(0, start, ROWS_AT_ONCE.min(examples.count() - start))?;
         hash.update(bytemuck::cast_slice(&rows.to_dtype(DType::F32)?.flatten_all()?.to_vec1::<f32>()?));
     }
-    hash.update(bytemuck::cast_slice(examples.labels()));
+    for sample in 0..examples.count() {
+        match examples.target(sample) {
+            Target::Class(label) => hash.update(label.to_ne_bytes()),
+            Target::Values(values) => hash.update(bytemuck::cast_slice(values)),
+        }
+    }
     Ok(format!("{:x}", hash.finalize()))
 }
 

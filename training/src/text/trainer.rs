@@ -1,11 +1,11 @@
 //! The training loop for translation.
 
+use lip_autodiff::tensors;
 use lip_autodiff::tokens::TokenLoss;
-use lip_autodiff::{random, tensors};
-use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::Pairs;
+use crate::trainer::epoch_order;
 use crate::{Checkpoint, Error, Network, Optimiser, Result, Summary, Tensor};
 
 /// The settings of a run on text. The defaults are the paper's.
@@ -68,6 +68,8 @@ pub struct TextTrainer {
     settings: TextSettings,
     state: Checkpoint,
     batches: Vec<Tensor>,
+    /// The latest epoch that took a step, and its order of the batches.
+    order: (usize, Vec<usize>),
 }
 
 impl TextTrainer {
@@ -75,8 +77,10 @@ impl TextTrainer {
     pub fn new(network: Network, pairs: &Pairs, settings: TextSettings) -> Result<Self> {
         settings.check()?;
         let state = settings.optimiser.resume(&network, &settings.optimiser.start(&network)?)?;
-        let batches = pairs.batches(settings.batch_tokens)?.into_iter().map(|(_, batch)| batch).collect();
-        Ok(Self { network, settings, state, batches })
+        let batches: Vec<_> =
+            pairs.batches(settings.batch_tokens)?.into_iter().map(|(_, batch)| batch).collect();
+        let order = (0, epoch_order(batches.len(), settings.seed, 0));
+        Ok(Self { network, settings, state, batches, order })
     }
 
     /// The network as trained so far.
@@ -96,11 +100,13 @@ impl TextTrainer {
 
     /// One update on the next batch, in an order fixed by the seed and the epoch.
     pub fn step(&mut self) -> Result<Summary> {
-        let Self { network, settings, state, batches } = self;
-        let mut order: Vec<&Tensor> = batches.iter().collect();
-        order.shuffle(&mut random::stream(settings.seed, "batch order", state.epoch as u64));
+        let Self { network, settings, state, batches, order: (epoch, order) } = self;
+        if *epoch != state.epoch {
+            (*epoch, *order) = (state.epoch, epoch_order(batches.len(), settings.seed, state.epoch));
+        }
         let gradient =
-            TokenLoss::new(network, order[state.steps % order.len()], settings.smoothing)?.gradient()?;
+            TokenLoss::new(network, &batches[order[state.steps % order.len()]], settings.smoothing)?
+                .gradient()?;
         let rate = settings.rate_at(state.steps + 1);
         settings.optimiser.step(state, &gradient.vector, rate, settings.momentum)?;
         if !(gradient.loss + tensors::dot(&state.parameters, &state.parameters)?).is_finite() {

@@ -1,5 +1,6 @@
 //! Readers, label noise and the loop.
 
+mod options;
 mod readers;
 mod runs;
 mod text;

@@ -36,7 +36,7 @@ fn cifar_10_is_split_and_standardised_with_the_authors_constants() {
     let mut numbers = Vec::new();
     for examples in [&data.train, data.validation.as_ref().unwrap()] {
         for (image, &label) in
-            tensors::to_host(examples.inputs()).unwrap().chunks(3072).zip(examples.labels())
+            tensors::to_host(examples.inputs()).unwrap().chunks(3072).zip(examples.labels().unwrap())
         {
             assert!(
                 (image[1024] + 0.4822 / 0.1994).abs() < 1e-5
@@ -65,7 +65,7 @@ fn cifar_100_takes_the_fine_label() {
         fs::write(folder.path().join(name), cifar_records(0..3, |number| vec![19, 97 + number])).unwrap();
     }
     let data = load(folder.path()).unwrap();
-    assert_eq!((data.classes, data.train.labels()), (100, &[97, 98, 99][..]));
+    assert_eq!((data.classes, data.train.labels().unwrap()), (100, &[97, 98, 99][..]));
     assert!((tensors::to_host(data.train.inputs()).unwrap()[0] + 0.5071 / 0.2009).abs() < 1e-5);
 }
 
@@ -87,7 +87,7 @@ fn idx_files_read_the_same_plain_or_gzipped() {
     let [data, same] = [&plain, &packed].map(|folder| load(folder.path()).unwrap());
     assert_eq!(tensors::to_host(data.train.inputs()).unwrap(), [-1.0, 1.0, 1.0, -1.0]);
     assert_eq!(
-        (data.train.shape(), data.train.labels(), data.classes),
+        (data.train.shape(), data.train.labels().unwrap(), data.classes),
         (Shape::new(1, 1, 2), &[4, 1][..], 5)
     );
     assert_eq!(fingerprint(&data.train).unwrap(), fingerprint(&same.train).unwrap());

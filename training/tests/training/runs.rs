@@ -4,11 +4,11 @@ use lip_training::{
     Checkpoint, DataSet, Error, Loss, Optimiser, Settings, Source, Trainer, log_spaced_epochs,
 };
 
-fn data(count: usize) -> DataSet {
+pub fn data(count: usize) -> DataSet {
     Source::FashionSmall.load("").unwrap().with_train_size(count).unwrap()
 }
 
-fn trainer(data: &DataSet, spec: &str, settings: Settings) -> Trainer {
+pub fn trainer(data: &DataSet, spec: &str, settings: Settings) -> Trainer {
     Trainer::new(
         spec.parse::<NetworkSpec>().unwrap().build(data.train.shape(), data.classes, 0).unwrap(),
         settings,
@@ -16,7 +16,7 @@ fn trainer(data: &DataSet, spec: &str, settings: Settings) -> Trainer {
     .unwrap()
 }
 
-fn after(epochs: usize, trainer: &mut Trainer, data: &DataSet) -> Vec<f64> {
+pub fn after(epochs: usize, trainer: &mut Trainer, data: &DataSet) -> Vec<f64> {
     (0..epochs).for_each(|_| _ = trainer.run_epoch(&data.train).unwrap());
     tensors::to_host(trainer.network().parameters()).unwrap()
 }
@@ -29,14 +29,18 @@ fn label_noise_moves_exactly_its_share_to_other_classes_evenly() {
     clean
         .train
         .labels()
+        .unwrap()
         .iter()
-        .zip(noisy.train.labels())
+        .zip(noisy.train.labels().unwrap())
         .for_each(|(old, new)| shifts[((new + 10 - old) % 10) as usize] += 1);
     assert_eq!(shifts[0], 8003 - 1601);
     assert!(shifts[1..].iter().all(|count| count.abs_diff(1601 / 9) < 50), "{shifts:?}");
-    assert_eq!(noisy.test.unwrap().labels(), clean.test.as_ref().unwrap().labels());
+    assert_eq!(noisy.test.unwrap().labels().unwrap(), clean.test.as_ref().unwrap().labels().unwrap());
     let [again, other] = [0, 1].map(|seed| clean.with_label_noise(0.2, seed).unwrap());
-    assert!(again.train.labels() == noisy.train.labels() && other.train.labels() != noisy.train.labels());
+    assert!(
+        again.train.labels().unwrap() == noisy.train.labels().unwrap()
+            && other.train.labels().unwrap() != noisy.train.labels().unwrap()
+    );
     assert!(clean.with_label_noise(20.0, 0).is_err() && clean.with_label_noise(f64::NAN, 0).is_err());
 }
 

@@ -11,10 +11,12 @@ use crate::engine::{Program, Workspace};
 use crate::examples::check_samples;
 use crate::gpu::{Adam, Batches, Score};
 use crate::kernels::Kernels;
-use crate::{DType, Error, Examples, Graph, Loss, Result, Tensor, tensors};
+use crate::{Crop, DType, Error, Examples, Graph, Loss, Result, Target, Tensor, tensors};
 
 /// The size of the kernels' `Schedule`.
-const SCHEDULE_WORDS: usize = 11;
+const SCHEDULE_WORDS: usize = 13;
+/// The size of the kernels' `Position`.
+const POSITION_WORDS: usize = 5;
 /// Each layer starts at a multiple of this many floats, as an allocation of its own would.
 const ALIGNMENT: usize = 64;
 
@@ -105,7 +107,7 @@ impl Steps {
 
     /// Takes a step on each batch, and only then waits for the device.
     pub fn run(&mut self, examples: &Examples, batches: Batches<'_>) -> Result<Score> {
-        let Batches { order, size, rate, momentum } = batches;
+        let Batches { order, size, rate, momentum, weight_decay, crops } = batches;
         let (queue, graph) = (&self.step.program.kernels.queue, &self.step.program.plan.graph);
         // The kernels trust token numbers, which nothing checks on this path.
         if graph.takes_tokens() {
@@ -117,20 +119,23 @@ impl Steps {
                 found: examples.inputs().dims().into(),
             });
         }
-        examples.check_labels(graph.output_count())?;
+        examples.check_loss(self.step.loss, graph.output_count())?;
         check_samples(order, examples.count())?;
         let inputs = queue.borrow(&tensors::like(examples.inputs(), &self.model)?, DType::F32)?;
-        let labelled = order.iter().flat_map(|&sample| [sample as i64, examples.labels()[sample].into()]);
-        let (labelled, pairs) = (queue.upload(labelled.collect())?, 2 * order.len());
+        let (positions, targets) = describe(examples, order, crops)?;
+        let (positions, pairs) = (queue.upload(positions)?, 2 * order.len());
+        let targets = examples.is_regression().then(|| queue.upload(targets)).transpose()?;
         let scores = queue.zeros(pairs, DType::F64)?;
         let [beta2, epsilon, steps] =
             self.step.adam.as_ref().map_or([0.0; 3], |adam| adam.numbers).map(f64::to_bits);
         let schedule: [u64; SCHEDULE_WORDS] = [
             inputs.first(examples.count() * graph.input_shape().size())?,
-            labelled.first(pairs)?,
+            positions.first(POSITION_WORDS * order.len())?,
+            targets.as_ref().map_or(Ok(0), |targets| targets.first(order.len() * graph.output_count()))?,
             scores.first(pairs)?,
             rate.to_bits(),
             momentum.to_bits(),
+            weight_decay.to_bits(),
             0,
             beta2,
             epsilon,
@@ -150,7 +155,7 @@ impl Steps {
         }
         let scores = self.step.program.kernels.queue.download::<f64>(scores)?;
         let mean = |column| scores.iter().skip(column).step_by(2).sum::<f64>() / order.len() as f64;
-        Ok(Score { loss: mean(0), error: mean(1) })
+        Ok(Score { loss: mean(0), error: (!examples.is_regression()).then(|| mean(1)) })
     }
 
     pub fn parameters(&self) -> Result<Tensor> {
@@ -206,6 +211,30 @@ impl Steps {
         self.recordings.insert(rows, program.kernels.queue.record(step)?);
         Ok(())
     }
+}
+
+/// The kernels' `Position` for each entry of `order`, and a regression's targets in that order.
+fn describe(examples: &Examples, order: &[usize], crops: Option<&[Crop]>) -> Result<(Vec<i64>, Vec<f64>)> {
+    Error::check_dimensions(
+        "the list of crops",
+        &[order.len()],
+        &[crops.map_or(order.len(), <[Crop]>::len)],
+    )?;
+    let (mut positions, mut targets) = (Vec::new(), Vec::new());
+    for (at, &sample) in order.iter().enumerate() {
+        let label = match examples.target(sample) {
+            Target::Class(label) => label,
+            Target::Values(values) => {
+                targets.extend(values);
+                0
+            }
+        };
+        let Crop { down, right, flip } = crops.map_or_else(Crop::default, |crops| crops[at]);
+        let words: [i64; POSITION_WORDS] =
+            [sample as i64, label.into(), down.into(), right.into(), flip.into()];
+        positions.extend(words);
+    }
+    Ok((positions, targets))
 }
 
 /// Writes the next batch's scores, and its gradient over the workspace's sum.

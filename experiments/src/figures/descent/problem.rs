@@ -76,7 +76,7 @@ impl Problem {
             });
             Ok(Part { inputs, split, examples })
         };
-        let labels = data.set.train.labels();
+        let labels = data.set.train.labels()?;
         let targets = Mat::from_fn(labels.len(), data.set.classes, |sample, class| {
             f64::from(labels[sample] as usize == class)
         });
@@ -101,7 +101,7 @@ impl Problem {
         let mut rows = Vec::new();
         for part in [&self.train, &self.test] {
             for (blank, outputs) in blanks.iter().zip(predict(&part.inputs)?) {
-                rows.extend(part.scores(blank, &outputs));
+                rows.extend(part.scores(blank, &outputs)?);
             }
         }
         Ok(rows)
@@ -148,15 +148,15 @@ impl Problem {
 }
 
 impl Part {
-    fn scores(&self, blank: &Row, outputs: &Mat<f64>) -> [Row; 2] {
+    fn scores(&self, blank: &Row, outputs: &Mat<f64>) -> Result<[Row; 2]> {
         let (mut wrong, mut loss) = (0.0, 0.0);
-        for (row, &label) in outputs.row_iter().zip(self.examples.labels()) {
+        for (row, &label) in outputs.row_iter().zip(self.examples.labels()?) {
             let row: Vec<f64> = row.iter().copied().collect();
             wrong += f64::from(!predicts(&row, label));
             loss += Loss::Squared.value(&row, label);
         }
         let mean =
             |name, sum| blank.with(&format!("{}_{name}", self.split.name()), sum / outputs.nrows() as f64);
-        [mean("error", wrong), mean("loss", loss)]
+        Ok([mean("error", wrong), mean("loss", loss)])
     }
 }

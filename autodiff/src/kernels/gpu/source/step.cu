@@ -1,12 +1,18 @@
 // A training step. All that differs between steps is read from the schedule, so one graph serves them all.
 
+// A place in the order of the samples. The last three are a `Crop`.
+struct Position {
+    long long sample, label, down, right, flip;
+};
+
 struct Schedule {
     const float* inputs;
-    // A sample and its label for each position.
-    const long long* order;
+    const Position* order;
+    // A regression's targets for each position, or null.
+    const double* targets;
     // A loss, and 1 for a wrong prediction, for each position.
     double* scores;
-    double rate, momentum;
+    double rate, momentum, weight_decay;
     // The position of the next batch.
     long long cursor;
     // Adam's settings and its steps so far, and the next step's rate and epsilon with the bias correction in them.
@@ -30,8 +36,13 @@ struct NextBatch {
 // A thread for each quad.
 KERNEL(next_batch, NextBatch) {
     Place place = place_of(a.shape, thread);
-    long long sample = a.schedule->order[2 * (a.schedule->cursor + place.sample)];
-    a.to[thread] = padded_quad(a.schedule->inputs, sample, a.shape, place);
+    Position position = a.schedule->order[a.schedule->cursor + place.sample];
+    place.row += (int)position.down;
+    place.column = (position.flip ? a.shape.width - 1 - place.column : place.column) + (int)position.right;
+    Quad quad = {};
+    if (place.row >= 0 && place.row < a.shape.height && place.column >= 0 && place.column < a.shape.width)
+        quad = padded_quad(a.schedule->inputs, position.sample, a.shape, place);
+    a.to[thread] = quad;
 }
 
 struct Loss {
@@ -46,7 +57,7 @@ struct Loss {
 // As on the host it is in float64, and the likeliest class's entry is minus the sum of the others.
 KERNEL(loss, Loss) {
     long long position = a.schedule->cursor + thread;
-    int label = (int)a.schedule->order[2 * position + 1], classes = a.shape.channels * pixels(a.shape);
+    int label = (int)a.schedule->order[position].label, classes = a.shape.channels * pixels(a.shape);
     int padded_classes = a.shape.quads * 4 * pixels(a.shape);
     auto logit = [&](int k) { return (double)a.logits[padded_index(a.shape, thread, k)]; };
     auto seed = [&](int k, double value) { a.cotangents[padded_index(a.shape, thread, k)] = (float)(value / a.rows); };
@@ -56,8 +67,9 @@ KERNEL(loss, Loss) {
         if (logit(k) > largest) largest = logit(top = k);
     for (int k = classes; k < padded_classes; k++) seed(k, 0);
     if (a.squared) {
+        const double* targets = a.schedule->targets;
         for (int k = 0; k < classes; k++) {
-            double residual = logit(k) - (k == label);
+            double residual = logit(k) - (targets ? targets[position * classes + k] : k == label);
             value += residual * residual / 2;
             seed(k, residual);
         }
@@ -105,6 +117,7 @@ struct Update {
 KERNEL(update, Update) {
     float rate = (float)a.schedule->rate, momentum = (float)a.schedule->momentum;
     Quad gradient = a.gradient[thread], velocity = a.velocity[thread], weights = a.weights[thread];
+    EACH(lane) gradient.at[lane] += (float)a.schedule->weight_decay * weights.at[lane];
     if (a.squares) {
         const Schedule& s = *a.schedule;
         Quad squares = a.squares[thread];
