@@ -2,6 +2,8 @@
 //!
 //! A [`Network`] runs where its parameters are, so [`Network::to_device`] with a device from [`open`] is all it takes.
 
+// The hidden items are what `lip-training` builds its loop from.
+
 use crate::kernels::gpu::{Rounding, Steps, cuda};
 use crate::{Crop, DType, Device, Error, Examples, Loss, Network, Result, Tensor, self_test};
 
@@ -35,12 +37,14 @@ pub fn free_bytes(device: &Device) -> Result<usize> {
 }
 
 /// Whether the GPU's kernels, and a [`Descent`], can take these parameters: float32 on a CUDA device.
+#[doc(hidden)]
 pub fn suits(parameters: &Tensor) -> bool {
     parameters.dtype() == DType::F32 && parameters.device().is_cuda()
 }
 
 /// The steps of one [`Descent::run`].
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct Batches<'a> {
     /// The samples, one batch after another.
     pub order: &'a [usize],
@@ -58,6 +62,7 @@ pub struct Batches<'a> {
 
 /// Means over the samples of a [`Descent::run`]. Each batch is scored before its own update.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[doc(hidden)]
 pub struct Score {
     /// The mean loss.
     pub loss: f64,
@@ -67,6 +72,7 @@ pub struct Score {
 
 /// What makes a [`Descent`] Adam. The batches' momentum is then β₁, and the velocity the mean gradient.
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct Adam<'a> {
     /// β₂.
     pub beta2: f64,
@@ -79,6 +85,7 @@ pub struct Adam<'a> {
 }
 
 /// SGD with momentum, or Adam, that never leaves the GPU: each step is one CUDA graph. Convolutions may use TF32.
+#[doc(hidden)]
 pub struct Descent(Steps);
 
 impl Descent {

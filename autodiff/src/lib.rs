@@ -1,25 +1,6 @@
-//! Layer graphs with exact first and second derivatives.
+#![doc = include_str!("../README.md")]
 //!
-//! ```
-//! use lip_autodiff::{Conv, Device, Examples, GraphBuilder, Loss, Network, Shape, Tensor};
-//!
-//! let (mut builder, x) = GraphBuilder::new(Shape::new(1, 8, 8))?;
-//! let x = builder.conv("conv", x, Conv::new(4, 3).padding(1))?;
-//! let x = builder.relu(x)?;
-//! let x = builder.global_average_pool(x)?;
-//! let logits = builder.dense("fc", x, 3)?;
-//! let graph = builder.finish(logits)?;
-//!
-//! let parameters = Tensor::randn(0f32, 0.3, graph.parameter_count(), &Device::Cpu)?;
-//! let network = Network::new(graph, &parameters)?;
-//! let images = Tensor::randn(0f32, 1., (5, 1, 8, 8), &Device::Cpu)?;
-//! let examples = Examples::new(&images, vec![0, 1, 2, 0, 1])?;
-//!
-//! let gradient = network.gradient(&examples, Loss::CrossEntropy)?;
-//! let product = network.hessian_product(&examples, Loss::CrossEntropy, &gradient.vector)?;
-//! assert_eq!(product.dims(), parameters.dims());
-//! # Ok::<(), lip_autodiff::Error>(())
-//! ```
+//! ## Overview
 //!
 //! A [`Graph`] is an architecture, and a [`Network`] is a graph with one flat vector of parameters.
 //! Every derivative streams the samples through the network a [`Group`] at a time, so memory does not

@@ -66,12 +66,14 @@ pub fn scale_and_add(y: &mut Tensor, keep: f64, scale: f64, x: &Tensor) -> Resul
 }
 
 /// y ← keep·y + scale·x², in place as [`scale_and_add`] is.
+#[doc(hidden)]
 pub fn scale_and_add_square(y: &mut Tensor, keep: f64, scale: f64, x: &Tensor) -> Result<()> {
     let (a, b) = (keep as f32, scale as f32);
     update(y, [x, x], move |y, x, _| a * y + b * x * x, |y| (y * keep)? + (x.sqr()? * scale)?)
 }
 
 /// y ← y + scale·x / (√squares + ε), in place as [`scale_and_add`] is.
+#[doc(hidden)]
 pub fn add_normalised(y: &mut Tensor, scale: f64, [x, squares]: [&Tensor; 2], epsilon: f64) -> Result<()> {
     let (a, b) = (scale as f32, epsilon as f32);
     let whole = |y: &Tensor| y + ((x * scale)? / (squares.sqrt()? + epsilon)?)?;

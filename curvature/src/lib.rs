@@ -1,26 +1,19 @@
-//! How smooth and how sharp a neural network is, each number with its error.
+#![doc = include_str!("../README.md")]
 //!
-//! ```
-//! use lip_curvature::estimators::{IterationOptions, spectrum_ends};
-//! use lip_curvature::{Curvature, Device, Examples, Loss, Matrix, Shape, Tensor, TraceMethod};
+//! ## Overview
 //!
-//! let network = "convnet:2".parse::<lip_models::NetworkSpec>()?.build(Shape::new(3, 8, 8), 10, 0)?;
-//! let images = Tensor::randn(0f32, 1., (40, 3, 8, 8), &Device::Cpu)?;
-//! let examples = Examples::new(&images, (0..40).map(|n| n % 10).collect())?;
+//! | Wanted | Where |
+//! |---|---|
+//! | Loss, error and confidence | [`scores`] |
+//! | Sensitivity to the input | [`lipschitz`], [`loss_jacobian`], and [`upper_bound`] over all inputs |
+//! | Products with the Hessian, or another [`Matrix`] | [`Curvature`] |
+//! | Its trace, whole and by layer | [`Curvature::trace`] |
+//! | Its eigenpairs, spectral density, diagonal and solves | [`estimators`], to which a [`Curvature`] is an operator |
+//! | Each layer's distance from its start | [`distance`] |
+//! | Bounds between input and parameter gradients, and SGD's stability | [`check_gradient_bounds`], [`check_stability`] |
 //!
-//! let norms = lip_curvature::lipschitz(&network, &images)?;
-//! let bound = lip_curvature::upper_bound(&network, &Default::default())?;
-//! assert!(norms.root_mean_square() <= norms.max() && norms.max() <= bound.value);
-//!
-//! let mut hessian = Curvature::new(&network, &examples, Loss::CrossEntropy, Matrix::Hessian)?;
-//! let trace = hessian.trace(TraceMethod::default(), /* seed */ 0)?;
-//! let ends = spectrum_ends(&mut hessian, &IterationOptions::default())?;
-//! println!("trace {} ± {}, λmax {}", trace.total.value, trace.total.std_error, ends.largest.value);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! Your own architecture is a few lines of [`GraphBuilder`], and [`foreign`] takes a candle `Module` as it is. A [`Curvature`] is an operator for everything
-//! in [`estimators`]: eigenpairs, spectral densities, diagonals and solves.
+//! Your own architecture is a few lines of [`GraphBuilder`], and [`foreign`] takes a candle `Module` as it is.
+//! [`Examples`] have class labels, or the real targets of [`Examples::regression`].
 
 mod bound;
 mod dense;

@@ -1,23 +1,6 @@
-//! Matrix-free eigenvalues, singular values, traces and solves, each with its error.
+#![doc = include_str!("../README.md")]
 //!
-//! ```
-//! use lip_estimators::nalgebra::DVector;
-//! use lip_estimators::{IterationOptions, SamplingOptions, Space, from_fn, hutchinson, spectrum_ends};
-//!
-//! // Any function that multiplies a block of vectors is an operator: here diag(1, 1/2, …, 1/1000).
-//! let entries = DVector::from_fn(1000, |i, _| 1.0 / (i + 1) as f64);
-//! let mut operator = from_fn(Space::host(1000), |block: &[DVector<f64>]| {
-//!     Ok(block.iter().map(|vector| vector.component_mul(&entries)).collect())
-//! });
-//!
-//! let ends = spectrum_ends(&mut operator, &IterationOptions::default())?;
-//! assert!(ends.stop.is_converged());
-//! assert!((ends.largest.value - 1.0).abs() <= ends.largest.residual);
-//!
-//! let trace = hutchinson(&mut operator, &SamplingOptions::fixed(100))?;
-//! assert!((trace.value - entries.sum()).abs() < 1e-9);
-//! # Ok::<(), lip_estimators::Error>(())
-//! ```
+//! ## Overview
 //!
 //! | Wanted | Functions |
 //! |---|---|

@@ -1,16 +1,10 @@
-//! The study's architectures, their initialisation and their weight files.
+#![doc = include_str!("../README.md")]
 //!
-//! ```
-//! use lip_models::{NetworkSpec, Shape};
-//!
-//! let spec: NetworkSpec = "convnet:4".parse()?;
-//! let network = spec.build(Shape::new(3, 32, 32), 10, /* seed */ 0)?;
-//! assert_eq!(network.graph().parameter_count(), 6_546);
-//! # Ok::<(), lip_models::Error>(())
-//! ```
+//! ## Overview
 //!
 //! Parameters have PyTorch's names and shapes, so [`weights`] reads and writes files that PyTorch shares.
-//! The feature `classical` adds the module of that name: random features, least squares and trees.
+//! A [`NetworkSpec`] names an image classifier, and a [`Transformer`] translates. The features `classical` and
+//! `pretrained` add the modules of those names.
 
 mod attention;
 #[cfg(feature = "classical")]

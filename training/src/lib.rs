@@ -1,20 +1,8 @@
-//! Image data sets, label noise, parallel [text], and reproducible SGD and Adam.
+#![doc = include_str!("../README.md")]
 //!
-//! ```
-//! use lip_models::NetworkSpec;
-//! use lip_training::{Settings, Source, Trainer};
+//! ## Overview
 //!
-//! // Small Fashion-MNIST images are built in. A fifth of the training labels are made wrong.
-//! let data = Source::FashionSmall.load("data")?.with_label_noise(0.2, /* seed */ 0)?;
-//! let network = "convnet:4,init=he".parse::<NetworkSpec>()?.build(data.train.shape(), data.classes, 0)?;
-//!
-//! let mut trainer = Trainer::new(network, Settings { rate: 0.02, ..Settings::default() })?;
-//! let first = trainer.run_epoch(&data.train)?;
-//! let second = trainer.run_epoch(&data.train)?;
-//! assert!(second.loss < first.loss);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
+//! A [`Source`] loads a [`DataSet`], a [`Trainer`] follows its [`Settings`], and [`text`] does both for translation.
 //! With one build on one kind of processor, the same seed gives the same bits on any number of threads,
 //! and across a stop at a [`Checkpoint`].
 

@@ -119,7 +119,7 @@ impl Operation {
     }
 
     /// The stage that its input is multiplied with, if there is one.
-    pub fn partner(mut self) -> Option<usize> {
+    pub(crate) fn partner(mut self) -> Option<usize> {
         self.partner_mut().copied()
     }
 

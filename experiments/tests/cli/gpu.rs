@@ -1,6 +1,6 @@
 //! A CUDA build on a GPU. `.ci/cuda` runs these on the simulator.
 
-use lip_autodiff::{Device, Network, gpu, tensors};
+use lip_autodiff::{Device, gpu, tensors};
 use lip_training::{Checkpoint, Settings, Source, Trainer};
 
 use crate::support::{Desk, column};
@@ -73,7 +73,7 @@ fn a_run_goes_on_from_the_other_devices_checkpoint() {
     let file = desk.path().join("checkpoint.safetensors");
     let movement = |devices: [&Device; 3]| {
         for (epoch, device) in devices.into_iter().enumerate() {
-            let network = Network::new(start.graph().clone(), &start.parameters().to_device(device).unwrap());
+            let network = start.to_device(device);
             let mut trainer =
                 Trainer::new(network.unwrap(), Settings { batch_size: 16, ..Settings::default() }).unwrap();
             if epoch > 0 {
