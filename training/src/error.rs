@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 /// The result of anything fallible in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What is wrong with a file, before [`Error::file`] adds its path.
+pub(crate) type Fault = Box<dyn std::error::Error + Send + Sync>;
+
 /// A fault in the data, the settings or the run.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -17,7 +17,7 @@ pub mod text;
 mod trainer;
 
 pub use checkpoint::{Checkpoint, log_spaced_epochs};
-pub use data::{DataSet, Source, fingerprint};
+pub use data::{DataSet, ImageFolder, Moments, Source, fingerprint};
 pub use error::{Error, Result};
 pub use lip_autodiff::{self as autodiff, Examples, Loss, Network, Tensor};
 pub use optimiser::Optimiser;

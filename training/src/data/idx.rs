@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use flate2::read::GzDecoder;
 use lip_autodiff::Shape;
 
-use super::DataSet;
+use super::image_folder::{entries, lower_case_name};
 use super::images::Images;
-use crate::{Error, Result};
+use super::{DataSet, stream};
+use crate::error::Fault;
+use crate::{Error, Examples, Result};
 
 pub(super) const FILES: [&str; 4] = [
     "train-images-idx3-ubyte",
@@ -17,8 +19,11 @@ pub(super) const FILES: [&str; 4] = [
     "t10k-labels-idx1-ubyte",
 ];
 
-/// The most bytes that one file may declare. MNIST's largest has 47 million.
-const MAX_BYTES: u64 = 1 << 33;
+/// Those of `FILES` that a folder has.
+pub(super) struct Found {
+    folder: PathBuf,
+    paths: [Option<PathBuf>; 4],
+}
 
 /// The dimensions and the bytes of one file.
 struct Array {
@@ -27,16 +32,56 @@ struct Array {
     bytes: Vec<u8>,
 }
 
-pub(super) fn is_in(folder: &Path) -> bool {
-    FILES.iter().any(|file| locate(folder, file).exists())
+/// Names may have a prefix, `test` for `t10k`, and dots or underscores for hyphens. Plain files come first.
+pub(super) fn find(folder: &Path) -> Result<Found> {
+    let (mut paths, mut prefixes) = ([const { None }; 4], Vec::new());
+    let mut files = entries(folder)?;
+    files.sort_by_key(|path| is_packed(path));
+    for path in files {
+        let name = lower_case_name(&path).replace(['.', '_'], "-").replace("test-", "t10k-");
+        for (file, place) in FILES.iter().zip(&mut paths) {
+            if let Some(prefix) = name.trim_end_matches("-gz").strip_suffix(file).filter(|_| path.is_file()) {
+                place.get_or_insert_with(|| path.clone());
+                prefixes.push(prefix.to_owned());
+            }
+        }
+    }
+    if let Some(other) = prefixes.iter().find(|prefix| **prefix != prefixes[0]) {
+        let reason = format!(
+            "the names of its IDX files start with both {:?} and {other:?}: keep one data set in a folder",
+            prefixes[0]
+        );
+        return Err(Error::file(folder, reason));
+    }
+    Ok(Found { folder: folder.into(), paths })
 }
 
-pub(super) fn load(folder: &Path) -> Result<DataSet> {
-    assemble(|index| {
-        let path = locate(folder, FILES[index]);
-        let file = std::fs::File::open(&path).map_err(|error| Error::file(&path, error))?;
-        if path.extension().is_some() { read(path, GzDecoder::new(file)) } else { read(path, file) }
-    })
+fn is_packed(path: &Path) -> bool {
+    lower_case_name(path).ends_with(".gz")
+}
+
+impl Found {
+    pub fn is_empty(&self) -> bool {
+        self.paths.iter().all(Option::is_none)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.paths.iter().all(Option::is_some)
+    }
+
+    /// Such files have no published checksum, so they may not belong with those that a download would add.
+    pub fn has_unpacked(&self) -> bool {
+        self.paths.iter().flatten().any(|path| !is_packed(path))
+    }
+
+    pub fn load(&self) -> Result<DataSet> {
+        assemble(|index| {
+            let lacking =
+                || Error::file(&self.folder, format!("it has no {}, plain or gzipped", FILES[index]));
+            let path = self.paths[index].as_ref().ok_or_else(lacking)?;
+            stream::open(path).and_then(|source| read(path, source)).map_err(|fault| Error::file(path, fault))
+        })
+    }
 }
 
 /// The small Fashion-MNIST images that are built into the crate.
@@ -47,37 +92,35 @@ pub(super) fn built_in() -> Result<DataSet> {
         include_bytes!("../../assets/t10k-images-idx3-ubyte.gz"),
         include_bytes!("../../assets/t10k-labels-idx1-ubyte.gz"),
     ];
-    assemble(|index| read(FILES[index].into(), GzDecoder::new(CONTENTS[index])))
-}
-
-/// The plain file if it is there, and otherwise the gzipped one.
-fn locate(folder: &Path, file: &str) -> PathBuf {
-    let plain = folder.join(file);
-    if plain.is_file() { plain } else { plain.with_extension("gz") }
+    assemble(|index| {
+        let path = Path::new(FILES[index]);
+        read(path, GzDecoder::new(CONTENTS[index])).map_err(|fault| Error::file(path, fault))
+    })
 }
 
 /// Builds the data set from the arrays of `FILES`, standardised by the training pixels' own moments.
 fn assemble(array: impl Fn(usize) -> Result<Array>) -> Result<DataSet> {
-    let train = images(array(0)?, array(1)?)?;
+    let (train, train_labels) = labelled(array(0)?, array(1)?)?;
     let test_images = array(2)?;
     let test_path = test_images.path.clone();
-    let test = images(test_images, array(3)?)?;
+    let (test, test_labels) = labelled(test_images, array(3)?)?;
     if test.shape != train.shape {
         return Err(Error::file(
             &test_path,
             format!("its images are {}, but the training images are {}", test.shape, train.shape),
         ));
     }
-    let moments = [train.moments()];
-    let (train, test) = (train.all_standardised(&moments)?, test.all_standardised(&moments)?);
-    Ok(DataSet { classes: train.classes().max(test.classes()), train, validation: None, test: Some(test) })
+    let moments = train.moments();
+    let train = Examples::new(&train.all_standardised(&moments)?, train_labels)?;
+    let test = Examples::new(&test.all_standardised(&moments)?, test_labels)?;
+    Ok(DataSet::of_splits(train, [None, Some(test)], moments))
 }
 
-fn images(images: Array, labels: Array) -> Result<Images> {
-    let [count, height, width] = images.dims[..] else {
+fn labelled(images: Array, labels: Array) -> Result<(Images, Vec<u32>)> {
+    let [count @ (1..), height @ (1..), width @ (1..)] = images.dims[..] else {
         return Err(Error::file(
             &images.path,
-            format!("its shape is {:?}, but images are N×H×W", images.dims),
+            format!("its shape is {:?}, but images are N×H×W, each at least 1", images.dims),
         ));
     };
     if labels.dims != [count] {
@@ -87,29 +130,14 @@ fn images(images: Array, labels: Array) -> Result<Images> {
         ));
     }
     let labels = labels.bytes.into_iter().map(u32::from).collect();
-    Ok(Images { shape: Shape::new(1, height, width), pixels: images.bytes, labels })
+    Ok((Images { shape: Shape::new(1, height, width), pixels: images.bytes }, labels))
 }
 
-fn read(path: PathBuf, mut source: impl Read) -> Result<Array> {
-    let unreadable =
-        |error: std::io::Error| Error::file(&path, format!("it is cut short or damaged ({error})"));
-    let mut word = || {
-        let mut word = [0; 4];
-        source.read_exact(&mut word).map(|()| word).map_err(unreadable)
+fn read(path: &Path, mut source: impl Read) -> Result<Array, Fault> {
+    let [0, 0, 0x08, rank] = stream::next(&mut source)? else {
+        return Err("it is not an IDX file of unsigned bytes".into());
     };
-    let [0, 0, 0x08, rank] = word()? else {
-        return Err(Error::file(&path, "it is not an IDX file of unsigned bytes"));
-    };
-    let dims = (0..rank).map(|_| Ok(u32::from_be_bytes(word()?) as usize)).collect::<Result<Vec<_>>>()?;
-    let declared = dims.iter().fold(1u64, |count, &dim| count.saturating_mul(dim as u64));
-    if !(1..=MAX_BYTES).contains(&declared) {
-        return Err(Error::file(&path, format!("its shape {dims:?} must hold from 1 to {MAX_BYTES} bytes")));
-    }
-    let mut bytes = Vec::new();
-    let found = source.take(declared + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64;
-    if found != declared {
-        let fault = if found < declared { "it is cut short" } else { "it is too long" };
-        return Err(Error::file(&path, format!("{fault} for its shape {dims:?}")));
-    }
-    Ok(Array { path, dims, bytes })
+    let dims = (0..rank).map(|_| Ok(u32::from_be_bytes(stream::next(&mut source)?) as usize));
+    let dims = dims.collect::<Result<Vec<_>, Fault>>()?;
+    Ok(Array { path: path.into(), bytes: stream::array(source, &dims, 1)?, dims })
 }

@@ -1,11 +1,18 @@
 //! Data sets: where they come from, their splits and their label noise.
 
+mod arrays;
 mod cifar;
+mod class_folders;
 mod idx;
+mod image_folder;
 mod images;
+mod layout;
+mod npz;
 mod source;
-mod tensor_file;
+mod stream;
 
+pub use image_folder::ImageFolder;
+pub use images::Moments;
 use lip_autodiff::{DType, Target, random};
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -14,20 +21,34 @@ pub use source::Source;
 
 use crate::{Error, Examples, Result};
 
+/// Far above ImageNet-21k. A larger label is a mistake, and would make a huge last layer.
+const MOST_CLASSES: usize = 100_000;
+/// What people call the training, validation and test splits.
+const SPLITS: [&[&str]; 3] = [&["train", "training"], &["val", "valid", "validation"], &["test", "testing"]];
+
 /// Standardised examples in their splits. Clones share the inputs.
 #[derive(Clone, Debug)]
 pub struct DataSet {
     /// What training sees.
     pub train: Examples,
-    /// Held out from CIFAR's training images.
+    /// Held out from CIFAR's training images, or the validation split of data that also has a test split.
     pub validation: Option<Examples>,
     /// The test split, if there is one.
     pub test: Option<Examples>,
-    /// The number of classes.
+    /// The outputs that a network needs: the number of classes, or of a regression's targets for each sample.
     pub classes: usize,
+    /// How each channel's pixels were standardised. It is empty if the inputs are as their file has them.
+    pub moments: Vec<Moments>,
 }
 
 impl DataSet {
+    /// Held-out examples are the test split, unless there are two kinds of them.
+    fn of_splits(train: Examples, [validation, test]: [Option<Examples>; 2], moments: Vec<Moments>) -> Self {
+        let (validation, test) = if test.is_some() { (validation, test) } else { (None, validation) };
+        let classes = validation.iter().chain(&test).map(Examples::classes).fold(train.classes(), usize::max);
+        Self { train, validation, test, classes, moments }
+    }
+
     /// Moves exactly round(share·N) training labels, each to a uniformly drawn other class.
     ///
     /// With one seed, the labels that a smaller share moves are among those that a larger one moves.

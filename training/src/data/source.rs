@@ -3,10 +3,12 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use lip_autodiff::files::Format;
 use serde::{Deserialize, Serialize};
 
-use super::cifar::{CIFAR_10, CIFAR_100, Cifar};
-use super::{DataSet, idx, tensor_file};
+use super::arrays::Answers;
+use super::cifar::{self, CIFAR_10, CIFAR_100, Cifar};
+use super::{DataSet, arrays, class_folders, idx};
 use crate::{Error, Result};
 
 /// Where a data set comes from. As text it is one of the names below, or else a path.
@@ -19,12 +21,12 @@ pub enum Source {
     FashionMnist,
     /// `mnist`: IDX files in the data folder's `mnist`.
     Mnist,
-    /// `cifar10`: the binary edition, in the data folder's `cifar-10-batches-bin`.
+    /// `cifar10`: the binary edition, packed or unpacked in the data folder.
     Cifar10,
-    /// `cifar100`: the binary edition, in the data folder's `cifar-100-binary`.
+    /// `cifar100`: the binary edition, packed or unpacked in the data folder.
     Cifar100,
-    /// A safetensors file with `x` (N×C×H×W, used as it is) and `y`, and optionally `x_test` and `y_test`;
-    /// or a folder of CIFAR or IDX files.
+    /// An `.npz` or safetensors file with `x` and `y`, and optionally `x_test` and `y_test`; a folder of
+    /// images for each class; a folder of IDX files; or CIFAR's binary edition, packed or unpacked.
     Path(PathBuf),
 }
 
@@ -37,42 +39,72 @@ impl Source {
         let data_folder = data_folder.as_ref();
         let missing =
             |advice| Error::MissingDataSet { name: self.to_string(), folder: data_folder.into(), advice };
-        let cifar = |cifar: &Cifar| {
-            let folder = [data_folder.join(cifar.folder), data_folder.into()]
-                .into_iter()
-                .find(|folder| cifar.is_in(folder));
-            let advice = format!("unpack https://www.cs.toronto.edu/~kriz/{} there", cifar.archive);
-            cifar.load(&folder.ok_or_else(|| missing(advice))?)
+        let cifar = |cifar: &Cifar| match cifar.find(data_folder) {
+            Some(path) => cifar.load(&path),
+            None => Err(missing(format!("put {} there, packed or unpacked", cifar.archive))),
+        };
+        let idx = |torchvision: &str| {
+            let folder = data_folder.join(self.to_string());
+            match [&folder, &data_folder.join(torchvision).join("raw")].map(|folder| idx::find(folder)) {
+                [Ok(own), _] if own.is_complete() || own.has_unpacked() => own.load(),
+                [_, Ok(other)] if other.is_complete() => other.load(),
+                [Err(error), _] if folder.exists() => Err(error),
+                _ => Err(missing(format!(
+                    "put {} in {}, plain or gzipped",
+                    idx::FILES.join(", "),
+                    folder.display()
+                ))),
+            }
         };
         match self {
             Self::FashionSmall => idx::built_in(),
             Self::Cifar10 => cifar(&CIFAR_10),
             Self::Cifar100 => cifar(&CIFAR_100),
-            Self::FashionMnist | Self::Mnist => match data_folder.join(self.to_string()) {
-                folder if idx::is_in(&folder) => idx::load(&folder),
-                folder => Err(missing(format!(
-                    "put {} in {}, plain or gzipped",
-                    idx::FILES.join(", "),
-                    folder.display()
-                ))),
+            Self::FashionMnist => idx("FashionMNIST"),
+            Self::Mnist => idx("MNIST"),
+            Self::Path(path) if path.is_dir() => load_folder(path),
+            Self::Path(path) => match format(path)? {
+                Format::Gzip | Format::Tar => cifar::load_archive(path, &[&CIFAR_10, &CIFAR_100]),
+                format => arrays::load(path, format, Answers::Labels),
             },
-            Self::Path(path) => load_path(path),
+        }
+    }
+
+    /// Reads an `.npz` or safetensors file whose `y` holds N or N×K real-valued targets.
+    ///
+    /// No named data set has such targets, so the folder is not looked at.
+    pub fn load_regression(&self, _data_folder: impl AsRef<Path>) -> Result<DataSet> {
+        match self {
+            Self::Path(path) if !path.is_dir() => arrays::load(path, format(path)?, Answers::Targets),
+            _ => Err(Error::file(
+                self.to_string().as_ref(),
+                "it has classes, but a regression needs an .npz or safetensors file with targets in y",
+            )),
         }
     }
 }
 
-fn load_path(path: &Path) -> Result<DataSet> {
+fn format(path: &Path) -> Result<Format> {
     if !path.exists() {
         let names = Source::NAMED.map(|source| source.to_string()).join(", ");
         return Err(Error::file(path, format!("there is no such file, and the named data sets are {names}")));
     }
-    if !path.is_dir() {
-        return tensor_file::load(path);
+    Format::of(path).map_err(|error| Error::file(path, error))
+}
+
+fn load_folder(folder: &Path) -> Result<DataSet> {
+    match [CIFAR_10.find(folder), CIFAR_100.find(folder)] {
+        [Some(path), None] => return CIFAR_10.load(&path),
+        [None, Some(path)] => return CIFAR_100.load(&path),
+        [None, None] => {}
+        _ => return Err(Error::file(folder, "it holds both CIFAR-10 and CIFAR-100: give the path of one")),
     }
-    match [CIFAR_10, CIFAR_100].iter().find(|cifar| cifar.is_in(path)) {
-        Some(cifar) => cifar.load(path),
-        None if idx::is_in(path) => idx::load(path),
-        None => Err(Error::file(path, "the folder holds neither CIFAR's binary files nor IDX files")),
+    if cifar::is_python_edition(folder) {
+        return Err(Error::file(folder, cifar::PYTHON_EDITION));
+    }
+    match (idx::find(folder)?, idx::find(&folder.join("raw"))) {
+        (files, _) | (_, Ok(files)) if !files.is_empty() => files.load(),
+        _ => class_folders::load(folder),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use tokenizers::NormalizedString;
@@ -15,6 +15,7 @@ use crate::{Error, Result};
 const HELD_OUT_ONE_IN: usize = 10;
 const MOST_HELD_OUT: usize = 2000;
 const MOST_BYTES: u64 = 1 << 34;
+const MOST_IN_LINE: usize = 1 << 20;
 /// What fairseq's and Moses' scripts write, and what it stands for.
 const ESCAPES: [(&str, &str); 10] = [
     ("@@ ", ""),
@@ -141,7 +142,13 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>>> {
     if file.metadata().is_ok_and(|about| about.len() > MOST_BYTES) {
         return Err(Error::file(path, format!("it has over {MOST_BYTES} bytes")));
     }
-    Ok(BufReader::new(file).lines().zip(1..).map(move |(line, number): (_, usize)| {
+    let mut file = BufReader::new(file);
+    let next = move || {
+        let mut line = Vec::new();
+        let read = file.by_ref().take(MOST_IN_LINE as u64 + 1).read_until(b'\n', &mut line);
+        read.map(|count| (count > 0).then_some(line)).transpose()
+    };
+    Ok(std::iter::from_fn(next).zip(1..).map(move |(line, number): (_, usize)| {
         let fault = |cause: &dyn Display| {
             Error::file(
                 path,
@@ -149,6 +156,10 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>>> {
             )
         };
         let line = line.map_err(|error| fault(&error))?;
+        if line.len() > MOST_IN_LINE {
+            return Err(fault(&format!("it is past the limit of {MOST_IN_LINE} bytes")));
+        }
+        let line = str::from_utf8(&line).map_err(|error| fault(&error))?.trim_end_matches(['\r', '\n']);
         if line.trim().contains(['\r', '\0']) {
             return Err(fault(&"it holds a carriage return or a NUL"));
         }

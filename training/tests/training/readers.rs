@@ -1,26 +1,11 @@
+//! CIFAR and IDX files.
+
 use std::fs;
-use std::io::Write;
-use std::path::Path;
 
-use lip_training::autodiff::{Device, Shape, files, tensors};
-use lip_training::{DataSet, Source, Tensor, fingerprint};
+use lip_training::autodiff::{Shape, tensors};
+use lip_training::{Error, Source, fingerprint};
 
-fn load(path: &Path) -> Result<DataSet, String> {
-    Source::Path(path.into()).load("").map_err(|error| error.to_string())
-}
-
-#[track_caller]
-fn assert_refused(path: &Path, cause: &str) {
-    let message = load(path).unwrap_err();
-    assert!(message.contains(cause), "{message}");
-}
-
-/// Each record's red plane holds its number, and its green and blue planes hold 0 and 255.
-fn cifar_records(numbers: std::ops::Range<u8>, labels: impl Fn(u8) -> Vec<u8>) -> Vec<u8> {
-    numbers
-        .flat_map(|number| [labels(number), vec![number; 1024], vec![0; 1024], vec![255; 1024]].concat())
-        .collect()
-}
+use crate::files::*;
 
 #[test]
 fn cifar_10_is_split_and_standardised_with_the_authors_constants() {
@@ -71,18 +56,10 @@ fn cifar_100_takes_the_fine_label() {
 
 #[test]
 fn idx_files_read_the_same_plain_or_gzipped() {
-    let images = [&[0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 2][..], &[0, 100, 100, 0]].concat();
-    let labels = [0, 0, 8, 1, 0, 0, 0, 2, 4, 1];
     let (plain, packed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    for split in ["train", "t10k"] {
-        for (name, bytes) in [
-            (format!("{split}-images-idx3-ubyte"), &images[..]),
-            (format!("{split}-labels-idx1-ubyte"), &labels),
-        ] {
-            fs::write(plain.path().join(&name), bytes).unwrap();
-            let file = fs::File::create(packed.path().join(name + ".gz")).unwrap();
-            flate2::write::GzEncoder::new(file, Default::default()).write_all(bytes).unwrap();
-        }
+    for (name, bytes) in idx_files() {
+        fs::write(packed.path().join(format!("{name}.gz")), gzipped(&bytes)).unwrap();
+        fs::write(plain.path().join(name), bytes).unwrap();
     }
     let [data, same] = [&plain, &packed].map(|folder| load(folder.path()).unwrap());
     assert_eq!(tensors::to_host(data.train.inputs()).unwrap(), [-1.0, 1.0, 1.0, -1.0]);
@@ -101,36 +78,89 @@ fn idx_files_read_the_same_plain_or_gzipped() {
     }
     fs::write(plain.path().join("train-images-idx3-ubyte"), [&[0, 0, 8, 3][..], &[255; 12]].concat())
         .unwrap();
-    assert_refused(plain.path(), "must hold from 1");
+    assert_refused(plain.path(), "past the limit");
 }
 
 #[test]
-fn a_tensor_file_is_used_as_it_is_and_its_faults_are_named() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("data.safetensors");
-    let write = |x: &[f32], y: &[i64]| {
-        let x = Tensor::from_slice(x, (x.len(), 1, 1, 1), &Device::Cpu).unwrap();
-        files::write_tensors(&path, [("x".into(), x), ("y".into(), Tensor::new(y, &Device::Cpu).unwrap())])
-            .unwrap();
-    };
-    write(&[7.5, -2.0], &[0, 2]);
-    let data = load(&path).unwrap();
-    assert_eq!(
-        (tensors::to_host(data.train.inputs()).unwrap(), data.classes, data.test.is_none()),
-        (vec![7.5, -2.0], 3, true)
-    );
-    let whole = fs::read(&path).unwrap();
-    fs::write(&path, &whole[..whole.len() - 1]).unwrap();
-    assert_refused(&path, "cut short");
-    for (x, y, cause) in [
-        (&[1.0, f32::NAN][..], &[0, 1][..], "sample 1 holds a NaN"),
-        (&[1.0, 2.0], &[0, -1], "sample 1 has label -1"),
-        (&[1.0, 2.0], &[1 << 40, 0], "sample 0 has label"),
-        (&[1.0, 2.0], &[0], "2 inputs but 1 labels"),
-        (&[], &[], "no samples"),
-    ] {
-        write(x, y);
-        assert_refused(&path, cause);
+fn idx_files_are_found_under_their_usual_names() {
+    let variants: [fn(&str) -> String; 5] = [
+        |name| format!("mnist/{}", name.replace("-idx", ".idx")),
+        |name| format!("mnist/emnist-digits-{}", name.replace("t10k", "test")),
+        // Unpacked by a browser that kept the ending.
+        |name| format!("mnist/{name}.gz"),
+        |name| format!("mnist/{}", name.to_uppercase()),
+        |name| format!("MNIST/raw/{name}"),
+    ];
+    for rename in variants {
+        let root = tempfile::tempdir().unwrap();
+        idx_files().iter().for_each(|(name, bytes)| put(&root.path().join(rename(name)), bytes));
+        put(&root.path().join("mnist/._train-images-idx3-ubyte"), b"macOS");
+        assert_eq!(Source::Mnist.load(root.path()).unwrap().test.unwrap().labels().unwrap(), [4, 1]);
     }
-    assert_refused(&folder.path().join("absent"), "no such file");
+}
+
+#[test]
+fn only_gzipped_idx_files_may_be_completed_by_a_download() {
+    let root = tempfile::tempdir().unwrap();
+    let (folder, [(name, bytes), ..]) = (root.path().join("mnist"), idx_files());
+    put(&folder.join(format!("{name}.gz")), &gzipped(&bytes));
+    assert!(matches!(Source::Mnist.load(root.path()), Err(Error::MissingDataSet { .. })));
+    put(&folder.join(&name), &bytes);
+    assert!(Source::Mnist.load(root.path()).unwrap_err().to_string().contains("has no train-labels"));
+    put(&folder.join(format!("other-{name}")), &bytes);
+    assert_refused(&folder, "keep one data set");
+}
+
+#[test]
+fn packed_cifar_reads_as_the_unpacked_files() {
+    let root = tempfile::tempdir().unwrap();
+    let entries = cifar_100_files();
+    entries.iter().for_each(|(name, bytes)| put(&root.path().join("unpacked").join(name), bytes));
+    let expected = fingerprints(&load(&root.path().join("unpacked")).unwrap());
+    let (archive, packed) = (root.path().join("cifar-100-binary.tar.gz"), gzipped(&tarred(&entries)));
+    for bytes in [&tarred(&entries), &packed] {
+        put(&archive, bytes);
+        for data in [load(&archive), load(root.path()), Ok(Source::Cifar100.load(root.path()).unwrap())] {
+            assert_eq!(fingerprints(&data.unwrap()), expected);
+        }
+    }
+    for len in 0..packed.len() {
+        put(&archive, &packed[..len]);
+        assert_refused(&archive, "cut short");
+    }
+    let mut wrong_checksum = packed.clone();
+    wrong_checksum[packed.len() - 6] ^= 1;
+    for (bytes, cause) in [
+        (wrong_checksum, "damaged"),
+        (tarred(&entries[..1]), "holds no test.bin"),
+        (tarred(&[&entries[..], &entries].concat()), "train.bin twice"),
+        (tarred(&[("cats/1.png".into(), vec![])]), "unpack it"),
+    ] {
+        put(&archive, &bytes);
+        assert_refused(&archive, cause);
+    }
+}
+
+#[test]
+fn archive_entries_that_point_outside_are_never_written() {
+    let root = tempfile::tempdir().unwrap();
+    let mut entries = cifar_100_files().to_vec();
+    let outside = ["../escaped".into(), root.path().join("absolute").display().to_string()];
+    entries.extend(outside.map(|name| (name, vec![1])));
+    let folder = root.path().join("data");
+    put(&folder.join("cifar-100-binary.tar.gz"), &gzipped(&tarred(&entries)));
+    assert_eq!(Source::Cifar100.load(&folder).unwrap().train.count(), 3);
+    assert_eq!([root.path(), &folder].map(|folder| fs::read_dir(folder).unwrap().count()), [1, 1]);
+}
+
+#[test]
+fn cifars_python_edition_gets_advice() {
+    let root = tempfile::tempdir().unwrap();
+    let (name, pickle) = ("cifar-10-batches-py/data_batch_1", b"\x80\x02}q\x01(U\x0bbatch_label");
+    put(&root.path().join(name), pickle);
+    put(&root.path().join("renamed.tgz"), &gzipped(&tarred(&[(name.into(), pickle.into())])));
+    for path in ["", "cifar-10-batches-py", name, "renamed.tgz"] {
+        assert_refused(&root.path().join(path), "Python edition");
+        assert_refused(&root.path().join(path), "give the name cifar10");
+    }
 }
