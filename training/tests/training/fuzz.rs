@@ -212,7 +212,8 @@ proptest! {
 
     #[test]
     fn weight_files(damage in damage(), name in select(&["plain.pth", "views.pth", "checkpoint.pth"][..])) {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../models/tests/files");
+        // A link to the files of `lip-models`, which a package replaces with a copy.
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/weight_files");
         let mut entries = unzipped(&folder.join(name));
         let (_, pickle) = entries.iter_mut().find(|(name, _)| name.ends_with("data.pkl")).unwrap();
         *pickle = damage.to(pickle);
