@@ -1,10 +1,12 @@
 //! The binaries, run as users run them.
 
 mod descent;
+mod downloads;
 mod figures;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod lip;
 #[cfg(feature = "pretrained")]
 mod pretrained;
+mod server;
 mod support;

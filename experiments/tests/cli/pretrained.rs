@@ -1,13 +1,12 @@
 //! `lip measure --pretrained`, on a tiny ViT that a server on loopback hands out.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::Path;
 
 use lip_autodiff::{Device, Tensor, files};
 use serde_json::json;
 
+use crate::server::{Server, whole};
 use crate::support::*;
 
 /// A ViT of one block in Transformers' names, in `model`, and three images in `images/0` and `images/2`.
@@ -59,27 +58,15 @@ fn furnish(desk: &Desk) {
     write("images/.DS_Store", b"");
 }
 
-/// Answers three requests from a folder, leaving out the last `missing` bytes of the weights.
-fn serve(folder: &Path, missing: usize) -> String {
-    let (listener, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder.to_owned());
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().take(3).flatten() {
-            let lines: Vec<String> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let file = lines[0].split(' ').nth(1).unwrap().strip_prefix("/owner/tiny/resolve/main/").unwrap();
-            let body = std::fs::read(folder.join(file)).unwrap();
-            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len())
-                .unwrap();
-            stream
-                .write_all(&body[..body.len() - if file == "model.safetensors" { missing } else { 0 }])
-                .unwrap();
-        }
-    });
-    address
+/// Answers from a folder, leaving out the last `missing` bytes of the weights.
+fn serve(folder: &Path, missing: usize) -> Server {
+    let folder = folder.to_owned();
+    Server::new(move |path| {
+        let file = path.strip_prefix("/owner/tiny/resolve/main/").unwrap();
+        let mut answer = whole(&std::fs::read(folder.join(file)).unwrap());
+        answer.truncate(answer.len() - if file == "model.safetensors" { missing } else { 0 });
+        answer
+    })
 }
 
 #[test]
@@ -111,23 +98,12 @@ fn a_folder_of_images_is_measured_by_file_and_class() {
 fn a_cut_download_leaves_nothing_and_a_whole_one_is_kept() {
     let desk = Desk::new();
     furnish(&desk);
-    let measure = |endpoint: &str| {
-        let mut command =
-            desk.command("lip measure --pretrained owner/tiny --data images --metrics lipschitz");
-        let cache = desk.path().join("cache");
-        command
-            .envs([("HOME", &cache), ("XDG_CACHE_HOME", &cache)])
-            .env("HF_ENDPOINT", endpoint)
-            .env("NO_PROXY", "*")
-            .output()
-            .unwrap()
-    };
+    let line = "lip measure --pretrained owner/tiny --data images --metrics lipschitz";
+    let measure = |server: &Server| desk.command(line).env("HF_ENDPOINT", &server.address).output().unwrap();
     let cut = measure(&serve(&desk.path().join("model"), 10));
-    assert!(!cut.status.success() && String::from_utf8_lossy(&cut.stderr).contains("model.safetensors"));
-    let endpoint = serve(&desk.path().join("model"), 0);
+    assert!(!cut.status.success() && String::from_utf8_lossy(&cut.stderr).contains("it stopped after"));
     let expected = desk.run("lip measure --pretrained model --data images --metrics lipschitz");
-    // The second time, the server has stopped.
-    assert!(
-        [measure(&endpoint), measure(&endpoint)].iter().all(|output| output.stdout == expected.as_bytes())
-    );
+    assert_eq!(measure(&serve(&desk.path().join("model"), 0)).stdout, expected.as_bytes());
+    // From now on it needs no connection.
+    assert_eq!(desk.run(line), expected);
 }

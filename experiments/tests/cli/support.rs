@@ -1,8 +1,14 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+use crate::server::{Server, status};
 
 pub type Row = HashMap<String, String>;
+
+/// Stands in for every site, so that no test reaches beyond this machine.
+static OFFLINE: LazyLock<Server> = LazyLock::new(|| Server::new(|_| status("503 Service Unavailable")));
 
 /// A scratch folder in which binaries run.
 pub struct Desk(tempfile::TempDir);
@@ -16,12 +22,15 @@ impl Desk {
         self.0.path()
     }
 
-    /// The binary and its arguments, split at spaces.
+    /// The binary and its arguments, split at spaces. It is offline, and its cache folder is within the desk.
     pub fn command(&self, line: &str) -> Command {
         let mut words = line.split(' ');
         let binary = format!("{}{}", words.next().unwrap(), std::env::consts::EXE_SUFFIX);
         let mut command = Command::new(Path::new(env!("CARGO_BIN_EXE_lip")).with_file_name(binary));
         command.args(words).current_dir(self.path());
+        command.envs(["LIP_DATA_MIRROR", "HF_ENDPOINT"].map(|name| (name, &OFFLINE.address)));
+        command.envs(["HOME", "XDG_CACHE_HOME"].map(|name| (name, self.path().join("cache"))));
+        command.env("NO_PROXY", "*");
         command
     }
 
