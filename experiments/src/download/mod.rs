@@ -71,7 +71,7 @@ fn load_published(
 }
 
 /// Says how a user's own data was read, since its layout and scale decide every measurement.
-fn announced(source: &Source, data: DataSet) -> DataSet {
+pub fn announced(source: &Source, data: DataSet) -> DataSet {
     if let Source::Path(path) = source {
         let splits = [
             ("training", Some(&data.train)),

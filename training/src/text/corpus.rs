@@ -51,6 +51,12 @@ impl Corpus {
         let (path, mut pairs) = (path.as_ref(), Vec::new());
         for (line, number) in lines(path)?.zip(1..) {
             let line = line?;
+            if quotes_a_tab(&line) {
+                return Err(Error::file(
+                    path,
+                    format!("line {number} has a tab within quotes: make it a space"),
+                ));
+            }
             let mut columns = line.split('\t').map(unquoted);
             match columns.next().zip(columns.next()) {
                 Some(pair) => pairs.extend(tidy(pair.into())),
@@ -165,6 +171,15 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>>> {
         }
         Ok(line.trim_start_matches('\u{feff}').into())
     }))
+}
+
+/// Whether a spreadsheet's quotes open in one of the two sentences and close in the next column.
+fn quotes_a_tab(line: &str) -> bool {
+    let columns = Vec::from_iter(line.split('\t').take(3).map(str::trim));
+    let is_half = |column: &&str| column.matches('"').count() % 2 == 1;
+    let is_split =
+        |pair: &[&str]| pair[0].starts_with('"') && pair[1].ends_with('"') && pair.iter().all(is_half);
+    columns.len() == 3 && columns.windows(2).any(is_split)
 }
 
 /// Undoes a spreadsheet's quoting, in which every inner quote is doubled.

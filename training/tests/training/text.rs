@@ -38,6 +38,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
         (utf16, "UTF-8"),
         ("a\tb\nc,d\n".into(), "line 2 has no tab"),
         ("a\tb\rc\td\r".into(), "carriage return"),
+        ("\"a\tb\"\tc\n".into(), "line 1 has a tab within quotes"),
+        (vec![b'a'; 1 << 21], "past the limit"),
         (vec![], "two different sentences"),
     ];
     for (content, cause) in refused {
