@@ -114,6 +114,9 @@ pub enum Error {
     /// A file is not valid safetensors.
     #[error("it is cut short, or is not a safetensors file ({0})")]
     Format(safetensors::SafeTensorError),
+    /// A file has changed since it was written.
+    #[error("its content does not match its checksum")]
+    Checksum,
     /// A file cannot be written.
     #[error("cannot write {path}: {cause}")]
     Write { path: std::path::PathBuf, cause: std::io::Error },

@@ -7,7 +7,7 @@ use std::path::Path;
 
 /// The types of number that files hold.
 pub use safetensors::Dtype as Number;
-use safetensors::SafeTensorError;
+use safetensors::{SafeTensorError, SafeTensors, View};
 
 use crate::{DType, Device, Error, Result, Tensor};
 
@@ -17,6 +17,8 @@ pub const MOST_VALUES: u64 = 1 << 33;
 const MOST_AXES: usize = 8;
 /// The most bytes in a safetensors file, which is read whole.
 const MOST_BYTES: u64 = 1 << 36;
+/// The entry of a safetensors file's metadata that holds its checksum.
+const CHECKSUM: &str = "lip_crc32";
 
 /// What a file is by its first bytes, whatever its name says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +102,7 @@ pub fn tensor_from_bytes(number: Number, dims: &[usize], bytes: &[u8]) -> Result
     Ok(Tensor::from_raw_buffer(bytes, dtype, dims, &Device::Cpu)?)
 }
 
-/// The tensors of a safetensors file, on the CPU.
+/// The tensors of a safetensors file, on the CPU. A file from [`write_tensors`] must match its checksum.
 pub fn read_tensors(path: &Path) -> Result<HashMap<String, Tensor>> {
     if Format::of(path)? != Format::Safetensors {
         return Err(Error::Format(SafeTensorError::InvalidHeaderLength));
@@ -109,7 +111,12 @@ pub fn read_tensors(path: &Path) -> Result<HashMap<String, Tensor>> {
         return Err(invalid(format!("it is past the limit of {MOST_BYTES} bytes")));
     }
     let bytes = std::fs::read(path).map_err(Error::Read)?;
-    let file = safetensors::SafeTensors::deserialize(&bytes).map_err(Error::Format)?;
+    let file = SafeTensors::deserialize(&bytes).map_err(Error::Format)?;
+    let (_, header) = SafeTensors::read_metadata(&bytes).map_err(Error::Format)?;
+    let stated = header.metadata().as_ref().and_then(|metadata| metadata.get(CHECKSUM));
+    if stated.is_some_and(|stated| *stated != checksum(&file.iter().collect())) {
+        return Err(Error::Checksum);
+    }
     file.iter()
         .map(|(name, view)| Ok((name.into(), tensor_from_bytes(view.dtype(), view.shape(), view.data())?)))
         .collect()
@@ -119,11 +126,21 @@ fn invalid(reason: String) -> Error {
     Error::Read(std::io::Error::new(ErrorKind::InvalidData, reason))
 }
 
-/// Writes a safetensors file, through [`write_atomically`].
+/// Writes a safetensors file with a checksum in its metadata, through [`write_atomically`].
 pub fn write_tensors(path: &Path, named: impl IntoIterator<Item = (String, Tensor)>) -> Result<()> {
-    let bytes =
-        safetensors::serialize(named.into_iter().collect::<BTreeMap<_, _>>(), None).map_err(Error::Format)?;
-    write_atomically(path, &bytes)
+    let named: BTreeMap<_, _> = named.into_iter().collect();
+    let metadata = HashMap::from([(CHECKSUM.into(), checksum(&named))]);
+    write_atomically(path, &safetensors::serialize(named, Some(metadata)).map_err(Error::Format)?)
+}
+
+/// The CRC-32 of each tensor's name and bytes, in the order of the names.
+fn checksum(named: &BTreeMap<impl AsRef<str>, impl View>) -> String {
+    let mut crc = crc32fast::Hasher::new();
+    for (name, tensor) in named {
+        crc.update(name.as_ref().as_bytes());
+        crc.update(&tensor.data());
+    }
+    format!("{:08x}", crc.finalize())
 }
 
 /// Writes a file so that readers, and a crash, leave either the old content or all of the new.
