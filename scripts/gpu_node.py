@@ -39,9 +39,9 @@ BENCHMARK = [
 ]
 # The columns of a figure's CSV file that do not say which number a row holds.
 OUTCOME_COLUMNS = {"value", "std_error", "remark"}
-# The fields of run.json that do not say which run it is.
-OUTCOME_FIELDS = {"key", "device", "status", "history"}
-RECORDS = ["runs/*/run.json", "translations/*/translation.json"]
+RECORDS = ["runs/*/run.json", "translations/*/run.json"]
+# These measure earlier epochs, which the CPU can only do if the GPU keeps their weights.
+OVER_EPOCHS = {"fig4", "fig9", "deep_double_descent"}
 
 
 class Failure(Exception):
@@ -123,10 +123,8 @@ def read_values(path: Path) -> dict[tuple[str, ...], float]:
 
 
 def runs_by_settings(store: Path) -> dict[str, Path]:
-    def settings(record: Path) -> str:
-        return repr([field for field in json.loads(record.read_text()).items() if field[0] not in OUTCOME_FIELDS])
-
-    return {settings(record): record.parent for pattern in RECORDS for record in store.glob(pattern)}
+    records = (record for pattern in RECORDS for record in store.glob(pattern))
+    return {json.loads(record.read_text())["key"]: record.parent for record in records}
 
 
 def lend_gpu_runs(node: Node) -> None:
@@ -134,8 +132,8 @@ def lend_gpu_runs(node: Node) -> None:
     on_gpu = runs_by_settings(node.out / "cuda")
     for settings, on_cpu in runs_by_settings(node.out / "cpu").items():
         copy = node.out / "remeasured" / on_cpu.parent.name / on_cpu.name
-        if settings in on_gpu and not copy.exists():
-            shutil.copytree(on_gpu[settings], copy, ignore=shutil.ignore_patterns("measurements"))
+        if settings in on_gpu:
+            shutil.copytree(on_gpu[settings], copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns("measurements"))
 
 
 def figure(node: Node, name: str) -> str:
@@ -143,7 +141,8 @@ def figure(node: Node, name: str) -> str:
 
     def make(store: str, device: str) -> dict[tuple[str, ...], float]:
         out = node.out / store
-        node.run_lip(f"{name}-{store}", "figure", name, "--preset", "smoke", "--device", device, "--out", str(out))
+        keep = ["--keep-checkpoints"] if name in OVER_EPOCHS else []
+        node.run_lip(f"{name}-{store}", "figure", name, "--preset=smoke", f"--device={device}", f"--out={out}", *keep)
         return read_values(out / "figures" / f"{name}.csv")
 
     with ThreadPoolExecutor() as pool:

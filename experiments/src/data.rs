@@ -1,5 +1,7 @@
 //! The data that a run trains on, and the inputs that it is measured on.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result};
 use lip_autodiff::{Device, Examples, Tensor, random, tensors};
 use lip_training::{DataSet, Source};
@@ -23,17 +25,35 @@ pub struct DataSpec {
     /// Rescale the inputs so that the training values span [0, 1], as Belkin's pixels do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unit_range: bool,
+    /// The targets are real numbers, and not classes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub regression: bool,
+}
+
+/// What a run's record says of its data.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Provenance {
+    /// With any path made absolute.
+    #[serde(flatten)]
+    pub spec: DataSpec,
+    /// Where a named data set was found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
+    /// Of the training inputs and their noisy labels.
+    pub sha256: String,
+    pub samples: usize,
+    pub outputs: usize,
 }
 
 /// Data with the hashes under which results on it are stored.
 pub struct Data {
     pub set: DataSet,
-    pub train_hash: String,
+    pub provenance: Provenance,
     held_out_hashes: [Option<String>; 2],
 }
 
 /// The inputs of a measurement. The last four are the paper's probes, in standardised units.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Split {
     /// The training examples, with the labels that training saw
@@ -58,6 +78,12 @@ impl Split {
         format!("{self:?}").to_lowercase()
     }
 
+    /// A metric's name on this split. Only the loss and the error spell out `train`.
+    pub fn qualify(self, metric: &str) -> String {
+        let is_plain = self == Self::Train && !matches!(metric, "loss" | "error");
+        if is_plain { metric.into() } else { format!("{}_{metric}", self.name()) }
+    }
+
     /// Whether its labels mean anything.
     pub fn is_labelled(self) -> bool {
         !matches!(self, Self::Uniform | Self::Normal | Self::Sphere)
@@ -66,11 +92,23 @@ impl Split {
 
 impl DataSpec {
     pub fn new(source: Source, train_size: Option<usize>, noise: f64) -> Self {
-        Self { source, train_size, noise, unit_range: false }
+        Self { source, train_size, noise, unit_range: false, regression: false }
     }
 
-    /// Applies the size and the noise to what `source` loaded.
-    pub fn prepare(&self, loaded: &DataSet) -> Result<Data> {
+    /// All that the source holds.
+    pub fn load(&self, data_dir: &Path) -> Result<DataSet> {
+        match self.regression {
+            true => Ok(crate::download::announced(&self.source, self.source.load_regression(data_dir)?)),
+            false => crate::download::load(&self.source, data_dir),
+        }
+    }
+
+    pub fn read(&self, data_dir: &Path) -> Result<Data> {
+        self.prepare(&self.load(data_dir)?, data_dir)
+    }
+
+    /// Applies the size and the noise to what was loaded.
+    pub fn prepare(&self, loaded: &DataSet, data_dir: &Path) -> Result<Data> {
         let sized =
             self.train_size.map_or_else(|| Ok(loaded.clone()), |count| loaded.with_train_size(count))?;
         let mut set = sized.with_label_noise(self.noise, NOISE_SEED)?;
@@ -82,7 +120,15 @@ impl DataSpec {
         }
         let hash = |examples: &Option<Examples>| examples.as_ref().map(lip_training::fingerprint).transpose();
         let held_out_hashes = [hash(&set.validation)?, hash(&set.test)?];
-        Ok(Data { train_hash: lip_training::fingerprint(&set.train)?, held_out_hashes, set })
+        let (mut spec, mut folder) = (self.clone(), None);
+        match &mut spec.source {
+            Source::Path(path) => *path = std::path::absolute(&path)?,
+            Source::FashionSmall => {}
+            _ => folder = Some(std::path::absolute(data_dir)?),
+        }
+        let (sha256, samples) = (lip_training::fingerprint(&set.train)?, set.train.count());
+        let provenance = Provenance { spec, folder, sha256, samples, outputs: set.classes };
+        Ok(Data { provenance, held_out_hashes, set })
     }
 }
 
@@ -92,7 +138,16 @@ impl Data {
         match split {
             Split::Validation => self.held_out_hashes[0].as_deref(),
             Split::Test => self.held_out_hashes[1].as_deref(),
-            _ => Some(&self.train_hash),
+            _ => Some(&self.provenance.sha256),
+        }
+    }
+
+    /// The examples in a split.
+    pub fn count(&self, split: Split) -> usize {
+        match split {
+            Split::Train => self.set.train.count(),
+            Split::Validation | Split::Test => self.examples(split).map_or(0, |examples| examples.count()),
+            _ => self.set.train.count().min(MOST_PROBES),
         }
     }
 

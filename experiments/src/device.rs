@@ -49,6 +49,11 @@ impl std::fmt::Display for DeviceChoice {
 }
 
 impl DeviceChoice {
+    /// What the store calls it.
+    pub fn kind(self) -> &'static str {
+        if self == Self::Cpu { "cpu" } else { "cuda" }
+    }
+
     /// The device for a single network: the first of those chosen.
     pub fn open(self) -> Result<Device> {
         match self {
@@ -77,17 +82,12 @@ impl DeviceChoice {
 
 fn open_gpu(ordinal: usize) -> Result<Device> {
     let device = gpu::open(ordinal).map_err(advised)?;
-    eprintln!("using {}", gpu::name(&device)?);
+    crate::progress::say(format_args!("using {}", gpu::name(&device)?));
     Ok(device)
 }
 
 fn advised(error: lip_autodiff::Error) -> anyhow::Error {
     anyhow::anyhow!("{error}. To run on the CPU, give --device cpu")
-}
-
-/// What the store calls a device.
-pub fn name(device: &Device) -> &'static str {
-    if device.is_cpu() { "cpu" } else { "cuda" }
 }
 
 #[cfg(test)]

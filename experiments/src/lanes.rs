@@ -15,7 +15,13 @@ pub struct Lane<'a> {
     busy: &'a AtomicUsize,
 }
 
-impl Lane<'_> {
+impl<'a> Lane<'a> {
+    /// For a job that has the machine to itself.
+    pub fn alone(device: &'a Device) -> Self {
+        static ONE: AtomicUsize = AtomicUsize::new(1);
+        Self { device, busy: &ONE }
+    }
+
     /// How many threads it may use at the moment: one while jobs are waiting, and more as cores fall idle.
     pub fn threads(&self) -> usize {
         (rayon::current_num_threads() / self.busy.load(Ordering::Relaxed)).max(1)
@@ -30,6 +36,10 @@ impl Lanes {
 
     pub fn first(&self) -> &Device {
         &self.0[0]
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     /// Runs `work` on every job, even if some fail.

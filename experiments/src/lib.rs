@@ -9,6 +9,7 @@ mod data;
 mod device;
 mod download;
 mod figures;
+mod jobs;
 mod lanes;
 mod measure;
 mod overrides;
@@ -17,22 +18,25 @@ mod preset;
 #[cfg(feature = "pretrained")]
 mod pretrained;
 mod progress;
+mod report;
 mod results;
+mod setting;
 mod store;
+mod study;
 mod sweep;
+mod table;
 mod translation;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{FromArgMatches, Parser};
 pub use figures::Name as Figure;
 
 /// The whole of a figure's binary.
 pub fn figure_main(figure: Figure) -> ExitCode {
-    let command = figures::Arguments::command().name(figure.file_stem()).about(figure.title());
-    let arguments =
-        figures::Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    let arguments = figures::Arguments::from_arg_matches(&figure.command().get_matches())
+        .unwrap_or_else(|error| error.exit());
     exit_code(figure.make(&arguments))
 }
 
@@ -42,14 +46,11 @@ pub fn lip_main() -> ExitCode {
 }
 
 fn exit_code(result: anyhow::Result<()>) -> ExitCode {
+    // The reader of a pipe, such as `head`, has all that it wants.
+    let is_closed_pipe = |error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe;
     match result {
-        // The reader of a pipe, such as `head`, has all that it wants.
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) =>
-        {
-            eprintln!("error: {error:#}");
+        Err(error) if !error.is::<jobs::Handled>() && !error.downcast_ref().is_some_and(is_closed_pipe) => {
+            _ = writeln!(std::io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

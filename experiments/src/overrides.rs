@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use lip_models::Architecture;
 use lip_training::Source;
 
-use crate::preset::Setting;
+use crate::data::DataSpec;
+use crate::setting::Setting;
+use crate::sweep::MOST_RUNS;
 
 /// The most values in one range, and the most epochs. Both are far above any real use.
 const LONGEST_RANGE: u64 = 10_000;
@@ -70,7 +72,7 @@ impl FitSetting {
 }
 
 /// `7`, or `1-8` with both ends included.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Span(pub std::ops::RangeInclusive<u64>);
 
 impl FromStr for Span {
@@ -145,14 +147,14 @@ impl Overrides {
 
     pub fn apply(&self, preset: Vec<Setting>) -> Result<Vec<Setting>> {
         let mut settings = self.with_datasets(self.with_networks(preset)?);
-        let (widths, seeds, noise) = (self.widths()?, numbers(&self.seeds), distinct(self.noise.clone()));
+        let (widths, seeds, noise) =
+            (widths(&self.widths)?, numbers(&self.seeds)?, distinct(self.noise.clone()));
         for setting in &mut settings {
             replace(&mut setting.widths, widths.iter().copied());
             replace(&mut setting.seeds, seeds.iter().copied());
-            replace(&mut setting.noise_levels, noise.iter().copied());
-            replace(&mut setting.main_noise, noise.iter().copied());
+            replace(&mut setting.noise, noise.iter().copied());
             setting.epochs = self.epochs.map_or(setting.epochs, |epochs| epochs as usize);
-            setting.train_size = self.train_size.or(setting.train_size);
+            setting.data.train_size = self.train_size.or(setting.data.train_size);
             setting.training.rate = self.rate.unwrap_or(setting.training.rate);
         }
         Ok(settings)
@@ -169,15 +171,9 @@ impl Overrides {
         self.datasets.iter().for_each(|source| push_new(&mut sources, source.clone()));
         replace(&mut setting.sources, sources.into_iter());
         replace(&mut setting.noise, distinct(self.noise.clone()).into_iter());
-        replace(&mut setting.widths, self.widths()?.into_iter());
-        replace(&mut setting.seeds, numbers(&self.seeds).into_iter());
+        replace(&mut setting.widths, widths(&self.widths)?.into_iter());
+        replace(&mut setting.seeds, numbers(&self.seeds)?.into_iter());
         Ok(FitSetting { train_size: self.train_size.unwrap_or(setting.train_size), ..setting })
-    }
-
-    fn widths(&self) -> Result<Vec<usize>> {
-        let widths = numbers(&self.widths);
-        ensure!(!widths.contains(&0), "a width must be at least 1");
-        Ok(widths.into_iter().map(|width| width as usize).collect())
     }
 
     /// A bare name keeps the preset's options. An architecture that the preset lacks takes its first setting.
@@ -207,14 +203,21 @@ impl Overrides {
         }
         let mut settings = Vec::new();
         for source in &self.datasets {
-            let picks = self.networks.is_empty() && preset.iter().any(|setting| setting.source == *source);
+            let picks = self.networks.is_empty() && preset.iter().any(|setting| setting.source() == source);
             for family in preset.chunk_by(|a, b| a.architecture == b.architecture) {
-                match family.iter().find(|setting| setting.source == *source) {
+                match family.iter().find(|setting| setting.source() == source) {
                     Some(setting) => push_new(&mut settings, setting.clone()),
                     None if picks => {}
                     None => push_new(
                         &mut settings,
-                        Setting { source: source.clone(), train_size: None, ..family[0].clone() },
+                        Setting {
+                            data: DataSpec {
+                                source: source.clone(),
+                                train_size: None,
+                                ..family[0].data.clone()
+                            },
+                            ..family[0].clone()
+                        },
                     ),
                 }
             }
@@ -223,8 +226,17 @@ impl Overrides {
     }
 }
 
-fn numbers(spans: &[Span]) -> Vec<u64> {
-    distinct(spans.iter().flat_map(|span| span.0.clone()).collect())
+/// The distinct numbers of some spans, in order.
+pub fn numbers(spans: &[Span]) -> Result<Vec<u64>> {
+    let numbers: Vec<u64> = spans.iter().flat_map(|span| span.0.clone()).take(MOST_RUNS + 1).collect();
+    ensure!(numbers.len() <= MOST_RUNS, "the ranges have more than the limit of {MOST_RUNS} numbers");
+    Ok(distinct(numbers))
+}
+
+pub fn widths(spans: &[Span]) -> Result<Vec<usize>> {
+    let widths = numbers(spans)?;
+    ensure!(!widths.contains(&0), "a width must be at least 1");
+    Ok(widths.into_iter().map(|width| width as usize).collect())
 }
 
 fn push_new<T: PartialEq>(values: &mut Vec<T>, value: T) {

@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
-use lip_autodiff::Loss;
-use lip_training::DataSet;
 use serde::{Deserialize, Serialize};
 
-use crate::data::Split;
+use crate::data::{Provenance, Split};
 use crate::measure::{Measurement, Remark};
 use crate::plot::Point;
-use crate::preset::Setting;
+use crate::setting::Setting;
 
-const DIVERGED: &str = "diverged";
+pub const DIVERGED: &str = "diverged";
+pub const FAILED: &str = "failed";
 
 /// One number of one run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,12 +39,13 @@ impl Row {
         Self { epoch: Some(epoch), ..self.with(DIVERGED, 1.0) }
     }
 
-    /// A row for the value, for each detail and for each layer. Names start with the split, except that only
-    /// the loss and the error spell out `train`.
+    pub fn failed(&self) -> Self {
+        self.with(FAILED, 1.0)
+    }
+
+    /// A row for the value, for each detail and for each layer.
     pub fn measured(&self, epoch: usize, split: Split, name: &str, measurement: &Measurement) -> Vec<Self> {
-        let plain = split == Split::Train && !matches!(name, "loss" | "error");
-        let metric = if plain { name.into() } else { format!("{}_{name}", split.name()) };
-        let mut rows = Vec::new();
+        let (metric, mut rows) = (split.qualify(name), Vec::new());
         for (layer, &Measurement { value, std_error, remark, ref details, .. }) in measurement.parts() {
             let row = Self { epoch: Some(epoch), layer: layer.into(), ..self.clone() };
             rows.push(Self { metric: metric.clone(), value, std_error, remark, ..row.clone() });
@@ -68,8 +67,8 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn new(setting: Setting, noise: f64, data: &DataSet) -> Self {
-        Self { setting, noise, train_count: data.train.count(), rows: Vec::new() }
+    pub fn new(setting: Setting, data: &Provenance) -> Self {
+        Self { setting, noise: data.spec.noise, train_count: data.samples, rows: Vec::new() }
     }
 
     /// A metric's rows for the whole network, at any epoch.
@@ -82,7 +81,7 @@ impl Results {
         let wanted =
             |row: &&Row| row.metric == metric && row.layer == layer && row.epoch == Some(self.setting.epochs);
         let groups = group(self.rows.iter().filter(wanted), |row| row.width);
-        self.setting.widths.iter().map(|width| over_seeds(*width, groups.get(width))).collect()
+        self.setting.widths.iter().map(|width| over_seeds(*width as f64, groups.get(width))).collect()
     }
 
     /// For each width, a metric against the epochs at which it was measured.
@@ -90,7 +89,7 @@ impl Results {
         let epochs: BTreeSet<_> = self.rows_of(metric).filter_map(|row| row.epoch).collect();
         let groups = group(self.rows_of(metric), |row| (row.width, row.epoch));
         let curve = |width| {
-            epochs.iter().map(|&epoch| over_seeds(epoch, groups.get(&(width, Some(epoch))))).collect()
+            epochs.iter().map(|&epoch| over_seeds(epoch as f64, groups.get(&(width, Some(epoch))))).collect()
         };
         self.setting.widths.iter().map(|&width| (width, curve(width))).collect()
     }
@@ -108,50 +107,9 @@ impl Results {
     pub fn threshold(&self) -> Option<usize> {
         self.by_width("train_error", "").iter().find(|point| point.y == 0.0).map(|point| point.x as usize)
     }
-
-    pub fn diverged_widths(&self) -> BTreeSet<usize> {
-        self.rows_of(DIVERGED).map(|row| row.width).collect()
-    }
 }
 
-/// The rows of any model on one data set, with what a CSV file says of them.
-#[derive(Clone, Debug)]
-pub struct Table {
-    pub network: String,
-    /// With its options.
-    pub architecture: String,
-    pub dataset: String,
-    pub noise: Option<f64>,
-    pub loss: Loss,
-    /// 0 if nothing was fitted.
-    pub train_count: usize,
-    pub rows: Vec<Row>,
-}
-
-impl Table {
-    /// A metric against the widths that have a row for it.
-    pub fn curve(&self, metric: &str) -> Vec<Point> {
-        let groups = group(self.rows.iter().filter(|row| row.metric == metric), |row| row.width);
-        groups.iter().map(|(&width, rows)| over_seeds(width, Some(rows))).collect()
-    }
-}
-
-impl From<Results> for Table {
-    fn from(Results { setting, noise, train_count, rows }: Results) -> Self {
-        let reuse = if setting.reusing.is_empty() { "" } else { ",reuse" };
-        Self {
-            network: setting.architecture.name().into(),
-            architecture: format!("{}{reuse}", setting.architecture),
-            dataset: setting.source.to_string(),
-            noise: Some(noise),
-            loss: setting.training.loss,
-            train_count,
-            rows,
-        }
-    }
-}
-
-fn group<'a, K: Ord>(
+pub fn group<'a, K: Ord>(
     rows: impl Iterator<Item = &'a Row>,
     key: impl Fn(&Row) -> K,
 ) -> BTreeMap<K, Vec<&'a Row>> {
@@ -161,45 +119,10 @@ fn group<'a, K: Ord>(
 }
 
 /// The mean, in a band from the lowest seed to the highest.
-fn over_seeds(x: usize, rows: Option<&Vec<&Row>>) -> Point {
+pub fn over_seeds(x: f64, rows: Option<&Vec<&Row>>) -> Point {
     let values: Vec<f64> = rows.into_iter().flatten().filter_map(|row| row.value).collect();
     let band = values
         .iter()
         .fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &value| (low.min(value), high.max(value)));
-    Point {
-        x: x as f64,
-        y: values.iter().sum::<f64>() / values.len() as f64,
-        band: (values.len() > 1).then_some(band),
-    }
-}
-
-/// A spreadsheet would run a path that starts like a formula. With ./ it is the same path, and text.
-pub fn as_text(path: &str) -> String {
-    format!("{}{path}", if path.starts_with(['=', '+', '-', '@', '\t', '\r']) { "./" } else { "" })
-}
-
-/// Every row, as a tidy CSV file.
-pub fn csv(tables: &[Table]) -> Result<Vec<u8>> {
-    let mut file = csv::Writer::from_writer(Vec::new());
-    let columns = "network,dataset,noise,width,seed,epoch,layer,metric,value,std_error,remark,architecture,loss,train_size";
-    file.write_record(columns.split(','))?;
-    for Table { network, architecture, dataset, noise, loss, train_count, rows } in tables {
-        let dataset = as_text(dataset);
-        let fitted = (*train_count > 0).then_some(train_count);
-        for Row { width, seed, epoch, layer, metric, value, std_error, remark } in rows {
-            let run = (network, &dataset, fitted.and(*noise), width, seed, epoch);
-            file.serialize((
-                run,
-                layer,
-                metric,
-                value,
-                std_error,
-                remark,
-                architecture,
-                fitted.and(Some(loss)),
-                fitted,
-            ))?;
-        }
-    }
-    Ok(file.into_inner()?)
+    Point { x, y: values.iter().sum::<f64>() / values.len() as f64, band: (values.len() > 1).then_some(band) }
 }

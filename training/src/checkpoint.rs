@@ -57,24 +57,19 @@ impl Checkpoint {
     }
 }
 
-/// `count` distinct epochs from 0 to `last`, both included, spaced as evenly in log as whole numbers allow.
+/// The epochs from 0 to `last`, both included, that are nearest to 10^(k/`per_decade`) for some k.
+///
+/// A longer run passes through the same epochs, so that extending one keeps its measurements.
 ///
 /// ```
-/// assert_eq!(lip_training::log_spaced_epochs(1000, 5), [0, 1, 10, 100, 1000]);
-/// assert_eq!(lip_training::log_spaced_epochs(3, 72), [0, 1, 2, 3]);
+/// assert_eq!(lip_training::log_spaced_epochs(500, 2), [0, 1, 3, 10, 32, 100, 316, 500]);
+/// assert_eq!(lip_training::log_spaced_epochs(500, 0), [0, 500]);
 /// ```
-pub fn log_spaced_epochs(last: usize, count: usize) -> Vec<usize> {
-    let count = count.max(2).min(last.saturating_add(1));
-    let mut epochs = vec![0];
-    for steps_left in (1..count).rev() {
-        let previous = epochs[epochs.len() - 1];
-        let geometric =
-            previous as f64 * (last as f64 / previous.max(1) as f64).powf(1.0 / steps_left as f64);
-        epochs.push(if steps_left == 1 {
-            last
-        } else {
-            (geometric.round() as usize).clamp(previous + 1, last - steps_left + 1)
-        });
-    }
+pub fn log_spaced_epochs(last: usize, per_decade: u16) -> Vec<usize> {
+    let steps = (0..).take_while(|_| per_decade > 0);
+    let spaced = steps.map(|step| 10f64.powf(f64::from(step) / f64::from(per_decade)).round() as usize);
+    let mut epochs: Vec<_> =
+        [0].into_iter().chain(spaced.take_while(|&epoch| epoch < last)).chain([last]).collect();
+    epochs.dedup();
     epochs
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 
 use super::selection::Selection;
 use crate::measure::{Measurement, Measurements, Metric};
-use crate::results::as_text;
 use crate::store;
+use crate::table::as_text;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,9 +28,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let metrics = self.metrics()?;
+        let mut metrics = self.metrics()?;
         let loaded = self.selection.load()?;
         let subject = loaded.subject(&self.selection.options)?;
+        metrics.retain(|metric| {
+            !self.metrics.is_empty() || !metric.needs_classes() || subject.labels().is_some()
+        });
         let mut families = HashMap::new();
         let mut found = Measurements::new();
         for metric in metrics {

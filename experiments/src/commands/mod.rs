@@ -1,18 +1,24 @@
 //! The subcommands of `lip`.
 
 mod measure;
+mod plot;
 mod selection;
 mod self_test;
 mod spectrum;
+mod status;
+mod sweep;
 mod train;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use clap::CommandFactory;
 
 use crate::device::DeviceChoice;
-use crate::{bench, figures};
+use crate::preset::{Part, Preset};
+use crate::{bench, figures, report, store};
 
 /// Train networks, and measure how smooth and how sharp they are
 #[derive(clap::Parser)]
@@ -22,6 +28,29 @@ pub enum Command {
     Train(train::Arguments),
     /// Measure a run, a file of weights, or a pretrained model
     Measure(measure::Arguments),
+    /// Train and measure the runs of a study file, and draw them
+    Sweep(sweep::Arguments),
+    /// Print a preset's study file, to start one's own from
+    Preset {
+        #[arg(value_enum, default_value_t)]
+        preset: Preset,
+        /// Which of its files
+        #[arg(long, value_enum, default_value_t)]
+        part: Part,
+    },
+    /// List a store's runs: done, running, stopped, failed or diverged
+    Status(status::Arguments),
+    /// Draw stored metrics against width, epoch or another setting
+    Plot(plot::Arguments),
+    /// Write one HTML page with every figure of a store
+    Report {
+        /// The store. The page is its report.html
+        #[arg(long, default_value = "results")]
+        out: PathBuf,
+        /// The page's heading
+        #[arg(long, default_value = "Smoothness and sharpness")]
+        title: String,
+    },
     /// Draw the eigenvalue density of the Hessian, or of another curvature matrix
     Spectrum(spectrum::Arguments),
     /// Make any figure, as its own binary does
@@ -48,6 +77,12 @@ pub enum Command {
         #[arg(long, default_value_t)]
         device: DeviceChoice,
     },
+    /// Print a shell's completions
+    Completions {
+        shell: clap_complete::Shell,
+        /// For this figure's binary, and not for lip
+        figure: Option<figures::Name>,
+    },
 }
 
 impl Command {
@@ -55,6 +90,22 @@ impl Command {
         match self {
             Self::Train(arguments) => arguments.run(),
             Self::Measure(arguments) => arguments.run(),
+            Self::Sweep(arguments) => arguments.run(),
+            Self::Preset { preset, part } => Ok(write!(std::io::stdout(), "{}", preset.text(part))?),
+            Self::Status(arguments) => arguments.run(),
+            Self::Plot(arguments) => arguments.run(),
+            Self::Report { out, title } => {
+                let path = out.join("report.html");
+                store::write(&path, report::page(&out, &title)?.as_bytes())?;
+                Ok(writeln!(std::io::stdout(), "{}", path.display())?)
+            }
+            Self::Completions { shell, figure } => {
+                let (mut command, mut script) =
+                    (figure.map_or_else(Self::command, figures::Name::command), Vec::new());
+                let name = command.get_name().to_owned();
+                clap_complete::generate(shell, &mut command, name, &mut script);
+                Ok(std::io::stdout().write_all(&script)?)
+            }
             Self::Spectrum(arguments) => arguments.run(),
             Self::Figure { name, arguments } => name.make(&arguments),
             Self::SelfTest { device } => self_test::run(device),

@@ -9,15 +9,18 @@ use lip_training::{Settings, Source};
 
 use crate::data::{DataSpec, Split};
 use crate::device::DeviceChoice;
+use crate::download::default_data_folder;
 use crate::measure::{Options, Subject};
+use crate::progress::say;
 use crate::store::Run;
+use crate::sweep::RunSpec;
 
 #[derive(clap::Args)]
 pub struct Selection {
     /// A run's folder. It is measured on the very data and labels that it trained on
     #[arg(long, required_unless_present_any = ["weights", "pretrained"])]
     run: Option<PathBuf>,
-    /// One of the run's checkpoints [default: the end]
+    /// An epoch of the run. One whose weights were not kept is trained to again [default: the last]
     #[arg(long, requires = "run", conflicts_with = "weights")]
     epoch: Option<usize>,
     /// NAME:WIDTH[,option=value], as in convnet:2,pooling=max
@@ -32,7 +35,7 @@ pub struct Selection {
     /// A data set's name or path. With --run, where its data has moved to. With --pretrained, a folder of images
     #[arg(long)]
     data: Option<Source>,
-    /// The folder that holds the named data sets [default: the run's, or data]
+    /// The folder that holds the named data sets [default: the run's, or the user's cache]
     #[arg(long)]
     data_dir: Option<PathBuf>,
     /// The inputs to measure on
@@ -41,6 +44,9 @@ pub struct Selection {
     /// cross-entropy or squared [default: the run's, or cross-entropy]
     #[arg(long)]
     loss: Option<Loss>,
+    /// With --weights: the data's y are real targets, and not classes
+    #[arg(long, requires = "weights", conflicts_with = "run")]
+    regression: bool,
     /// Compute in float64, on the slower reference kernels
     #[arg(long)]
     float64: bool,
@@ -78,32 +84,32 @@ impl Selection {
             let given = self.network.zip(self.weights.as_ref()).zip(self.data.clone());
             let ((spec, weights), source) =
                 given.context("give --run, or --network, --weights and --data")?;
-            let loaded = crate::download::load(
-                &source,
-                &self.data_dir.clone().unwrap_or_else(crate::download::default_data_folder),
-            )?;
             let description = format!("{spec} from {}, on {source}", weights.display());
-            let examples = DataSpec::new(source, None, 0.0).prepare(&loaded)?.examples(self.split)?;
+            let data = DataSpec { regression: self.regression, ..DataSpec::new(source, None, 0.0) };
+            let examples = data
+                .read(&self.data_dir.clone().unwrap_or_else(default_data_folder))?
+                .examples(self.split)?;
             let network = spec.load(weights, examples.shape(), dtype, &device)?;
             if self.split.is_labelled() {
                 examples.check_labels(network.graph().output_count())?;
             }
             return Ok(self.loaded(description, network, examples));
         };
-        let run = Run::open(folder)?;
-        let spec = &run.record.spec;
-        let source = self.data.as_ref().unwrap_or(&spec.data.source);
-        let data = spec.data.prepare(&crate::download::load(
-            source,
-            self.data_dir.as_ref().unwrap_or(&run.record.data_dir),
-        )?)?;
+        let run = Run::<RunSpec>::open(folder)?;
+        let spec = run.spec();
+        let source = self.data.as_ref().unwrap_or(&spec.data.spec.source);
+        let data_dir = self.data_dir.clone().or(spec.data.folder.clone()).unwrap_or_else(default_data_folder);
+        let data = DataSpec { source: source.clone(), ..spec.data.spec.clone() }.read(&data_dir)?;
         ensure!(
-            data.train_hash == run.record.data_hash,
+            data.provenance.sha256 == spec.data.sha256,
             "{source} is not the data that the run trained on: its content differs"
         );
         let epoch = self.epoch.unwrap_or(spec.epochs);
-        let description =
-            format!("{} at epoch {epoch}, on {source} with label noise {}", spec.network, spec.data.noise);
+        run.provide(epoch, &data, &device)?;
+        let description = format!(
+            "{} at epoch {epoch}, on {source} with label noise {}",
+            spec.network, spec.data.spec.noise
+        );
         let loaded =
             self.loaded(description, run.network(epoch, &data, dtype, &device)?, data.examples(self.split)?);
         Ok(Loaded {
@@ -114,7 +120,11 @@ impl Selection {
     }
 
     fn loaded(&self, description: String, network: Network, examples: Examples) -> Loaded {
-        let (files, read, loss) = (Vec::new(), Vec::new(), self.loss.unwrap_or_default());
+        let (files, read, loss) = (
+            Vec::new(),
+            Vec::new(),
+            self.loss.unwrap_or(if self.regression { Loss::Squared } else { Loss::CrossEntropy }),
+        );
         Loaded { description, network, examples, loss, origin: None, files, read }
     }
 
@@ -129,7 +139,9 @@ impl Selection {
             crate::data::draw(count, self.options.samples.map_or(count, usize::from), self.options.seed);
         let examples = images.read(&pretrained, &read)?;
         if !images.is_labelled() {
-            eprintln!("the images are in no folders of classes, so their labels are the model's predictions");
+            say(format_args!(
+                "the images are in no folders of classes, so their labels are the model's predictions"
+            ));
         }
         let description = format!("{} on the images in {}", model.display(), folder.display());
         Ok(Loaded { files: images.paths, read, ..self.loaded(description, pretrained.network, examples) })

@@ -98,6 +98,6 @@ impl Arguments {
         );
         let figure =
             Figure { title: format!("The spectrum of the {name}"), caption, rows: vec![vec![Some(panel)]] };
-        crate::figures::save(&self.out.join("figures"), "spectrum", &figure, file.into_inner()?)
+        crate::figures::save(&self.out, "spectrum", &figure, &[], file.into_inner()?)
     }
 }

@@ -6,14 +6,17 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use lip_autodiff::{DType, Loss};
 use lip_models::NetworkSpec;
-use lip_training::{Optimiser, Settings, Source};
+use lip_training::{Settings, Source, log_spaced_epochs};
 
 use crate::data::DataSpec;
 use crate::device::DeviceChoice;
+use crate::lanes::Lane;
 use crate::overrides::MOST_EPOCHS;
-use crate::preset::Setting;
 use crate::progress::Progress;
-use crate::store::{Record, Run, RunSpec, Status};
+use crate::setting::Setting;
+use crate::store::{Itinerary, Run, Standing};
+use crate::study::{MOST_PER_DECADE, Rule};
+use crate::sweep::Training;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,8 +47,8 @@ pub struct Arguments {
     /// The learning rate [default: the paper's 0.005, 0.0001 for resnet18, or 0.0005 for vit]
     #[arg(long, aliases = ["lr", "learning-rate"])]
     rate: Option<f64>,
-    /// The rule of a step [default: adam for vit, or else sgd]
-    #[arg(long, alias = "optimizer", value_enum)]
+    /// sgd or adam [default: adam for vit, or else sgd]
+    #[arg(long, alias = "optimizer")]
     optimiser: Option<Rule>,
     /// SGD's momentum, or Adam's β₁
     #[arg(long, default_value_t = Settings::default().momentum)]
@@ -56,60 +59,71 @@ pub struct Arguments {
     /// Epochs over which the rate rises from a tenth
     #[arg(long, default_value_t = Settings::default().warmup_epochs)]
     warmup_epochs: usize,
-    /// cross-entropy or squared
-    #[arg(long, default_value = "cross-entropy")]
-    loss: Loss,
-    /// How many epochs' weights to keep, spaced logarithmically from the start to the end [default: 72]
+    /// cross-entropy or squared [default: cross-entropy, or squared for a regression]
     #[arg(long)]
-    checkpoints: Option<usize>,
+    loss: Option<Loss>,
+    /// λ in g ← g + λθ, as in PyTorch
+    #[arg(long, default_value_t = 0.0)]
+    weight_decay: f64,
+    /// Crop and flip the images at random
+    #[arg(long)]
+    augment: bool,
+    /// The data's y are real targets, and not classes
+    #[arg(long)]
+    regression: bool,
+    /// Keep the weights of this many epochs in each factor of ten, besides the first and the last
+    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=i64::from(MOST_PER_DECADE)))]
+    checkpoints_per_decade: u16,
     /// Where to train: cpu, cuda or cuda:N
     #[arg(long, default_value_t)]
     device: DeviceChoice,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Rule {
-    Sgd,
-    Adam,
-}
-
 impl Arguments {
-    pub fn run(self) -> Result<()> {
-        let Self { network, momentum, batch_size, warmup_epochs, loss, seed, .. } = self;
-        let paper = Setting::paper(network.architecture);
-        let spec = RunSpec {
-            network,
-            data: DataSpec::new(self.data, self.train_size, self.noise),
-            training: Settings {
-                optimiser: match self.optimiser {
-                    Some(Rule::Sgd) => Optimiser::Sgd,
-                    Some(Rule::Adam) => Optimiser::ADAM,
-                    None => paper.training.optimiser,
-                },
-                rate: self.rate.unwrap_or(paper.training.rate),
-                momentum,
-                batch_size,
-                warmup_epochs,
-                loss,
-                seed,
-                ..Settings::default()
-            },
-            epochs: self.epochs.map_or(paper.epochs, |epochs| epochs as usize),
-            checkpoints: self.checkpoints.unwrap_or(paper.checkpoints),
-            grown_from: Vec::new(),
+    fn setting(&self) -> Setting {
+        let &Self { momentum, batch_size, warmup_epochs, weight_decay, augment, regression, seed, .. } = self;
+        let data = DataSpec { regression, ..DataSpec::new(self.data.clone(), self.train_size, self.noise) };
+        let paper = Setting::new(self.network.architecture, data);
+        let training = Settings {
+            optimiser: self.optimiser.map_or(paper.training.optimiser, |rule| rule.0),
+            rate: self.rate.unwrap_or(paper.training.rate),
+            loss: self.loss.unwrap_or(paper.training.loss),
+            momentum,
+            batch_size,
+            warmup_epochs,
+            weight_decay,
+            augment,
+            seed,
         };
-        let (device, epochs) = (self.device.open()?, spec.epochs);
-        let data = spec.data.prepare(&crate::download::load(&spec.data.source, &self.data_dir)?)?;
-        let mut run = Run::in_folder(&self.out, Record::new(spec, &data, &self.data_dir, &device)?)?;
-        let progress = Progress::new(
-            format!("training {network}"),
-            epochs.saturating_sub(run.record.history.len()) as u64,
-        );
-        run.train(&data, &device, |_| progress.advance(1))?;
-        drop(progress);
-        if let Status::Diverged(epoch) = run.record.status {
+        Setting { training, epochs: self.epochs.map_or(paper.epochs, |epochs| epochs as usize), ..paper }
+    }
+
+    pub fn run(self) -> Result<()> {
+        let setting = self.setting();
+        setting.check()?;
+        let (device, epochs, loss) = (self.device.open()?, setting.epochs, setting.training.loss);
+        let data = setting.data.read(&self.data_dir)?;
+        self.network.graph(data.set.train.shape(), data.set.classes)?;
+        let spec = setting.run(&data.provenance, self.network.width, self.seed);
+        let run = Run::in_folder(&self.out, spec, self.device.kind())?;
+        let lock = run.folder.lock()?;
+        run.claim(&lock)?;
+        let reached = if let Standing::Reached(epoch) = run.standing() { epoch } else { epochs };
+        let progress = Progress::new(format!("training {}", self.network), (epochs - reached) as u64);
+        let training = Training {
+            run: &run,
+            data: &data,
+            lane: &Lane::alone(&device),
+            after_epoch: &|| progress.advance(1),
+        };
+        let kept = log_spaced_epochs(epochs, self.checkpoints_per_decade).into_iter().collect();
+        let itinerary = Itinerary { kept, ..Itinerary::default() };
+        if let Some(epoch) =
+            run.folder.attempt(&lock, || training.follow(&lock, itinerary, |_, _, _| Ok(())))?
+        {
             bail!("training diverged in epoch {epoch}: try a smaller --rate, in another folder");
         }
+        drop(progress);
 
         let trained = run.network(epochs, &data, DType::F32, &device)?;
         for (split, examples) in [("train", Some(&data.set.train)), ("test", data.set.test.as_ref())] {
@@ -121,6 +135,6 @@ impl Arguments {
                 writeln!(std::io::stdout(), "{split} loss {:.4}{error}", scores.loss.mean())?;
             }
         }
-        Ok(writeln!(std::io::stdout(), "{}", run.weights_path(epochs).display())?)
+        Ok(writeln!(std::io::stdout(), "{}", run.weights_path(epochs)?.display())?)
     }
 }

@@ -12,6 +12,8 @@ use md5::{Digest, Md5};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
+use crate::progress::say;
+
 /// How long a server may stay silent.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The most bytes in one file. ViT-H's weights have 2.5 billion.
@@ -47,7 +49,7 @@ impl Downloader {
                 .with_context(|| format!("delete {}, which is not the published file", path.display()));
         }
         remove_abandoned_parts(path);
-        eprintln!("fetching {url} to {}", path.display());
+        say(format_args!("fetching {url} to {}", path.display()));
         self.save(url, path, md5).with_context(|| format!("cannot fetch {url}"))
     }
 
@@ -86,7 +88,7 @@ fn wait_for_turn(path: &Path) -> Result<Option<File>> {
     };
     let lock = open().with_context(|| format!("cannot write {}", path.display()))?;
     if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-        eprintln!("waiting for another process that fetches {}", path.display());
+        say(format_args!("waiting for another process that fetches {}", path.display()));
         return Ok(lock.lock().ok().map(|()| lock));
     }
     Ok(Some(lock))

@@ -15,6 +15,8 @@ pub use downloader::Downloader;
 use lip_training::{DataSet, Error, Moments, Source};
 use published::Published;
 
+use crate::progress::say;
+
 /// The address of a copy of a data folder, to download from in place of the publishers.
 const MIRROR: &str = "LIP_DATA_MIRROR";
 
@@ -85,14 +87,14 @@ pub fn announced(source: &Source, data: DataSet) -> DataSet {
             true => "as they are".into(),
             false => format!("as (pixel/255 − {:?})/{:?}", list(|it| it.mean), list(|it| it.deviation)),
         };
-        eprintln!(
+        say(format_args!(
             "{}: {} samples of {}, {scale}; {} {}",
             path.display(),
             Vec::from_iter(counts).join(" and "),
             data.train.shape(),
             data.classes,
             if data.train.is_regression() { "targets" } else { "classes" }
-        );
+        ));
     }
     data
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use statrs::statistics::{Data, OrderStatistics, RankTieBreaker, Statistics};
 
 use super::curves::{BATCH_NOISE, add_batch_noise};
 use super::{Drawing, Study, labels};
@@ -11,11 +10,12 @@ use crate::measure::Metric;
 use crate::plot::{Axis, Content, Panel, Scatter, ScatterPoint};
 use crate::results::Results;
 use crate::sweep::Need;
+use crate::table::spearman;
 
 pub fn scatter_plots(study: &mut Study) -> Result<Drawing> {
-    study.keep_first_datasets();
+    let settings = study.settings_on_first_datasets()?;
     let metrics = [Metric::Lipschitz, Metric::HessianMax, Metric::NoiseMax, Metric::HessianTrace];
-    let mut results = study.results(&[&metrics.map(Need::of)[..], &[Need::TEST_ERROR]].concat())?;
+    let mut results = study.results(&settings, &metrics.map(Need::of))?;
     results.iter_mut().for_each(add_batch_noise);
     let axes = [("hessian_max", "λmax(H)"), (BATCH_NOISE, "λmax(C)"), ("hessian_trace", "Hessian trace")];
     let columns = axes
@@ -49,26 +49,5 @@ fn panel(results: &Results, metric: &str, label: &str) -> Panel {
         x: Axis::log(label),
         y: Axis::log(labels::LIPSCHITZ),
         content: Content::Scatter(Scatter { points, scale: Axis::linear("test error") }),
-    }
-}
-
-/// `None` for fewer than three pairs, or if a side is constant.
-fn spearman(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
-    let (x, y): (Vec<f64>, Vec<f64>) = pairs.unzip();
-    if x.len() < 3 {
-        return None;
-    }
-    let [x, y] = [x, y].map(|values| Data::new(values).ranks(RankTieBreaker::Average));
-    Some((&x).covariance(&y) / ((&x).std_dev() * (&y).std_dev())).filter(|rho| rho.is_finite())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn spearman_averages_tied_ranks() {
-        // Ranks 1, 2.5, 2.5, 4 against 1, 3, 2, 4 give 4.5 / √(4.5·5).
-        let rho = super::spearman([(1.0, 10.0), (2.0, 300.0), (2.0, 20.0), (9.0, 4000.0)].into_iter());
-        assert!((rho.unwrap() - 0.9f64.sqrt()).abs() < 1e-12);
-        assert_eq!(super::spearman([(1.0, 1.0), (1.0, 2.0), (1.0, 3.0)].into_iter()), None);
     }
 }

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use lip_curvature::Dynamics;
+use lip_models::Architecture;
 
 use super::panels::{against_width, from_zero, mapped, series, single, threshold_marker, width_axis};
-use super::{Drawing, Study, labels};
+use super::{Arguments, Drawing, Study, labels};
 use crate::measure::Metric;
 use crate::plot::{Axis, Content, Lines, Panel, Series, Style};
+use crate::preset::Part;
 use crate::results::{Results, Row};
 use crate::sweep::Need;
 
@@ -18,7 +20,8 @@ fn each(
     caption: &str,
     column: impl Fn(&Results) -> Vec<Panel>,
 ) -> Result<Drawing> {
-    let results = study.results(&metrics.iter().map(|&metric| Need::of(metric)).collect::<Vec<_>>())?;
+    let needs: Vec<Need> = metrics.iter().map(|&metric| Need::of(metric)).collect();
+    let results = study.results(&study.settings()?, &needs)?;
     Ok(Drawing {
         columns: results.iter().map(column).collect(),
         results,
@@ -28,8 +31,17 @@ fn each(
 }
 
 pub fn double_descent(study: &mut Study) -> Result<Drawing> {
-    study.settings.iter_mut().for_each(|setting| setting.main_noise = setting.noise_levels.clone());
-    let results = study.results(&[Need::TEST_ERROR, Need::of(Metric::Lipschitz)])?;
+    let Arguments { preset, overrides, .. } = study.arguments;
+    let mut settings =
+        overrides.apply([preset.settings(Part::Main)?, preset.settings(Part::Vit)?].concat())?;
+    // Widths that were given for all panels need not suit a ViT that nobody asked for.
+    for setting in settings.iter_mut().filter(|_| !overrides.names_networks()) {
+        if let Architecture::Vit(vit) = setting.architecture {
+            setting.widths.retain(|width| width.is_multiple_of(vit.heads));
+        }
+    }
+    settings.retain(|setting| !setting.widths.is_empty());
+    let results = study.results(&settings, &[Need::of(Metric::Lipschitz)])?;
     // A noise level has one colour in all panels.
     let mut levels: Vec<f64> = results.iter().map(|results| results.noise).collect();
     levels.sort_by(|a, b| b.total_cmp(a));
@@ -121,7 +133,7 @@ pub fn extreme_curvature(study: &mut Study) -> Result<Drawing> {
 }
 
 pub fn gradient_noise(study: &mut Study) -> Result<Drawing> {
-    let mut results = study.results(&[Need::of(Metric::NoiseMax)])?;
+    let mut results = study.results(&study.settings()?, &[Need::of(Metric::NoiseMax)])?;
     results.iter_mut().for_each(add_batch_noise);
     let columns =
         results.iter().map(|results| vec![single(results, BATCH_NOISE, Axis::log("λmax(C)"))]).collect();

@@ -10,7 +10,7 @@ use crate::results::{Results, Row};
 use crate::sweep::Need;
 
 pub fn heat_maps(study: &mut Study) -> Result<Drawing> {
-    let mut results = study.results(&[Need::of(Metric::Distance)])?;
+    let mut results = study.results(&study.settings()?, &[Need::of(Metric::Distance)])?;
     results
         .iter_mut()
         .for_each(|results| results.rows.retain(|row| row.metric != "distance" || !row.layer.is_empty()));

@@ -7,8 +7,8 @@ use super::{Drawing, Study, labels};
 use crate::data::Split;
 use crate::measure::Metric;
 use crate::plot::{Axis, Column, Content, Lines, Panel, Style};
-use crate::preset::Setting;
-use crate::results::Results;
+use crate::results::{DIVERGED, FAILED, Results};
+use crate::setting::Setting;
 use crate::sweep::Need;
 
 const LIPSCHITZ: Need = Need::of(Metric::Lipschitz);
@@ -24,8 +24,8 @@ const PROBES: [(Split, &str, &str); 6] = [
 ];
 
 pub fn curves_and_probes(study: &mut Study) -> Result<Drawing> {
-    study.keep_first_datasets();
-    let mut results = study.results(&PROBES.map(|(split, ..)| LIPSCHITZ.on(split)))?;
+    let mut results = study
+        .results(&study.settings_on_first_datasets()?, &PROBES.map(|(split, ..)| LIPSCHITZ.on(split)))?;
     let three_widths = |results: &Results| {
         let widths = &results.setting.widths;
         let mut widths = vec![
@@ -34,11 +34,10 @@ pub fn curves_and_probes(study: &mut Study) -> Result<Drawing> {
             widths[widths.len() - 1],
         ];
         widths.dedup();
-        Setting { widths, main_noise: vec![results.noise], ..results.setting.clone() }
+        Setting { widths, noise: vec![results.noise], ..results.setting.clone() }
     };
     let settings: Vec<Setting> = results.iter().map(three_widths).collect();
-    let histories =
-        study.results_of(&settings, &[LIPSCHITZ.over_epochs(), Need::TRAIN_ERROR.over_epochs()])?;
+    let histories = study.results(&settings, &[LIPSCHITZ.over_epochs(), Need::TRAIN_ERROR.over_epochs()])?;
 
     let mut columns = Vec::new();
     for (results, history) in results.iter_mut().zip(histories) {
@@ -70,17 +69,22 @@ pub fn curves_and_probes(study: &mut Study) -> Result<Drawing> {
             against_width(results, from_zero(labels::LIPSCHITZ), &[], probes.collect()),
         ]);
         let last = Some(results.setting.epochs);
-        results
-            .rows
-            .extend(history.rows.into_iter().filter(|row| row.epoch != last && row.metric != "diverged"));
+        results.rows.extend(
+            history
+                .rows
+                .into_iter()
+                .filter(|row| row.epoch != last && ![DIVERGED, FAILED].contains(&row.metric.as_str())),
+        );
     }
     let caption = "The last row measures the final networks on other inputs, in standardised units.".into();
     Ok(Drawing { results, columns, caption, ..Drawing::default() })
 }
 
 pub fn heat_maps(study: &mut Study) -> Result<Drawing> {
-    study.keep_first_datasets();
-    let results = study.results(&[LIPSCHITZ, Need::TEST_ERROR, Need::TRAIN_ERROR].map(Need::over_epochs))?;
+    let results = study.results(
+        &study.settings_on_first_datasets()?,
+        &[LIPSCHITZ, Need::TEST_ERROR, Need::TRAIN_ERROR].map(Need::over_epochs),
+    )?;
     let panel = |results: &Results, metric, label| {
         let curves: Vec<_> = results.by_epoch(metric).into_values().collect();
         let column = |(index, point): (usize, &crate::plot::Point)| Column {

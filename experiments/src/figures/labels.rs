@@ -8,8 +8,8 @@ use lip_training::{Optimiser, Source};
 
 use super::Arguments;
 use crate::measure::Remark;
-use crate::preset::Setting;
-use crate::results::Results;
+use crate::results::{DIVERGED, FAILED, Results, Row};
+use crate::setting::Setting;
 
 pub const LIPSCHITZ: &str = "empirical Lipschitz constant";
 pub const BANDS: &str = "Values are means over seeds, and bands span them.";
@@ -45,7 +45,7 @@ pub fn noise(share: f64) -> String {
 /// The network and the data set.
 pub fn setting(results: &Results) -> String {
     let loss = if results.setting.training.loss == Loss::Squared { " (squared loss)" } else { "" };
-    format!("{}{loss}, {}", network(results.setting.architecture), dataset(&results.setting.source))
+    format!("{}{loss}, {}", network(results.setting.architecture), dataset(results.setting.source()))
 }
 
 pub fn title(results: &Results) -> String {
@@ -54,13 +54,24 @@ pub fn title(results: &Results) -> String {
 
 /// What a reader would otherwise miss in a panel of these metrics.
 pub fn note(results: &Results, metrics: &[&str]) -> String {
-    let unconverged = metrics.iter().flat_map(|metric| results.rows_of(metric));
-    let unconverged = unconverged.filter(|row| row.remark == Some(Remark::Unconverged)).map(|row| row.width);
-    remarks(results.threshold().is_some(), results.diverged_widths(), unconverged.collect())
+    remarks(results.threshold().is_some(), &results.rows, metrics)
 }
 
-pub fn remarks(has_threshold: bool, diverged: BTreeSet<usize>, unconverged: BTreeSet<usize>) -> String {
-    let lists = [("diverged", diverged), ("not converged", unconverged)];
+pub fn remarks<'a>(
+    has_threshold: bool,
+    rows: impl IntoIterator<Item = &'a Row> + Clone,
+    metrics: &[&str],
+) -> String {
+    let widths = |wanted: &dyn Fn(&Row) -> bool| -> BTreeSet<usize> {
+        rows.clone().into_iter().filter(|row| wanted(row)).map(|row| row.width).collect()
+    };
+    let is_unconverged =
+        |row: &Row| row.remark == Some(Remark::Unconverged) && metrics.contains(&row.metric.as_str());
+    let lists = [
+        (DIVERGED, widths(&|row| row.metric == DIVERGED)),
+        (FAILED, widths(&|row| row.metric == FAILED)),
+        ("not converged", widths(&is_unconverged)),
+    ];
     let lists = lists.into_iter().filter(|(_, widths)| !widths.is_empty());
     let lists = lists.map(|(what, widths)| format!("{what} at width {}", list(widths)));
     let missed = (!has_threshold).then(|| "no threshold reached".into());
@@ -74,16 +85,16 @@ pub fn provenance(arguments: &Arguments, results: &[Results], has_fits: bool) ->
         return String::new();
     }
     let describe = |family: &[&Results]| {
-        let Setting { architecture, source, epochs, training, .. } = &family[0].setting;
+        let Setting { architecture, data, epochs, training, .. } = &family[0].setting;
         let sizes = list(family.iter().map(|results| results.train_count).collect::<BTreeSet<_>>());
-        let (data, rate, seeds) = (dataset(source), training.rate, seeds(&family[0].setting.seeds));
+        let (data, rate, seeds) = (dataset(&data.source), training.rate, seeds(&family[0].setting.seeds));
         let optimiser = if training.optimiser == Optimiser::Sgd { "" } else { " of Adam" };
         format!(
             "{architecture} on {sizes} samples of {data}: {epochs} epochs{optimiser}, rate {rate}, {seeds}."
         )
     };
     let same_family = |a: &&Results, b: &&Results| {
-        (a.setting.architecture, &a.setting.source) == (b.setting.architecture, &b.setting.source)
+        (a.setting.architecture, a.setting.source()) == (b.setting.architecture, b.setting.source())
     };
     let changed = if arguments.overrides.changes_protocol() || arguments.text != Default::default() {
         ", with overrides"
@@ -104,6 +115,6 @@ pub fn seeds(seeds: &[u64]) -> String {
     format!("{} {}", if seeds.len() == 1 { "seed" } else { "seeds" }, list(seeds))
 }
 
-fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

@@ -1,5 +1,6 @@
 //! The figures. Each names what it needs measured and lays the results out in panels.
 
+pub mod chart;
 mod correlation;
 mod curves;
 mod descent;
@@ -7,24 +8,29 @@ mod distance;
 mod epochs;
 mod labels;
 mod panels;
+pub mod summary;
 mod table;
 mod theorems;
 mod translation;
 
 use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
-use lip_models::Architecture;
+use clap::CommandFactory;
 
+use self::summary::Summary;
 use crate::device::DeviceChoice;
+use crate::jobs::{Dispatcher, Venue};
 use crate::overrides::Overrides;
 use crate::plot::{Figure, Panel};
-use crate::preset::{Preset, Setting};
-use crate::results::{self, Results, Table};
+use crate::preset::{Part, Preset};
+use crate::results::Results;
+use crate::setting::Setting;
 use crate::store;
 use crate::sweep::{Need, Sweep};
+use crate::table::Table;
 use crate::translation::TextOverrides;
 
 /// What can be made.
@@ -58,18 +64,14 @@ pub struct Arguments {
     /// The scale of the experiment
     #[arg(long, value_enum, default_value_t)]
     preset: Preset,
-    /// The folder for figures, and for the runs that all figures share
-    #[arg(long, default_value = "results")]
-    out: PathBuf,
-    /// The folder that holds the named data sets
-    #[arg(long, default_value_os_t = crate::download::default_data_folder())]
-    data_dir: PathBuf,
-    /// Where to train and measure: cpu, cuda for all GPUs, or cuda:N [default: cuda in a CUDA build, or else cpu]
-    #[arg(long)]
-    device: Option<DeviceChoice>,
-    /// Measure everything but the errors on a random subset of this many samples
+    /// Measure everything but the errors and losses on a random subset of this many samples
     #[arg(long)]
     samples: Option<NonZeroUsize>,
+    /// Keep the weights of every checkpoint, and not only the first and the last
+    #[arg(long)]
+    keep_checkpoints: bool,
+    #[command(flatten)]
+    venue: Venue,
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
@@ -79,7 +81,6 @@ pub struct Arguments {
 /// What a figure works with.
 struct Study<'a> {
     arguments: &'a Arguments,
-    settings: Vec<Setting>,
     sweep: Sweep,
 }
 
@@ -97,143 +98,164 @@ struct Drawing {
     text: String,
 }
 
+type Draw = fn(&mut Study) -> Result<Drawing>;
+
+/// The flags that only some figures take. Those that train take the ones that say where, too.
+type Flags = &'static [&'static str];
+const TRAINING: Flags = &["device", "dry-run", "slurm"];
+const ON_IMAGES: &[Flags] =
+    &[TRAINING, &["networks", "datasets", "noise", "samples", "epochs", "rate", "keep-checkpoints"]];
+const ON_TEXT: &[Flags] = &[TRAINING, &["datasets", "noise", "samples", "rate", TEXT_FLAGS]];
+const TEXT_FLAGS: &str = "text";
+
 impl Name {
     pub(crate) fn file_stem(self) -> String {
         clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().into()).unwrap_or_default()
     }
 
-    pub(crate) fn title(self) -> &'static str {
-        self.definition().0
+    pub(crate) fn command(self) -> clap::Command {
+        Arguments::command().name(self.file_stem()).about(self.definition().0)
     }
 
-    fn definition(self) -> (&'static str, fn(&mut Study) -> Result<Drawing>) {
+    /// Its title, what draws it, and the optional flags that it takes.
+    fn definition(self) -> (&'static str, Draw, &'static [Flags]) {
         match self {
-            Self::Fig1 => ("Figure 1. Error and the empirical Lipschitz constant", curves::double_descent),
-            Self::Fig2 => ("Figure 2. An upper bound on the Lipschitz constant", curves::upper_bound),
-            Self::Fig3 => ("Figure 3. The loss's input gradient and mean curvature", curves::mean_curvature),
-            Self::Fig4 => {
-                ("Figure 4. The Lipschitz constant over epochs and off the data", epochs::curves_and_probes)
+            Self::Fig1 => {
+                ("Figure 1. Error and the empirical Lipschitz constant", curves::double_descent, ON_IMAGES)
             }
-            Self::Fig5 => ("Figure 5. Each layer's distance from initialisation", distance::heat_maps),
-            Self::Fig6 => ("Figure 6. The Hessian's extreme eigenvalues", curves::extreme_curvature),
-            Self::Fig7 => ("Figure 7. The largest eigenvalue of the gradient noise", curves::gradient_noise),
-            Self::Fig8 => ("Figure 8. Translation: error and the input gradient", translation::figure),
-            Self::Fig9 => {
-                ("Figure 9. The Lipschitz constant and error over width and epoch", epochs::heat_maps)
+            Self::Fig2 => {
+                ("Figure 2. An upper bound on the Lipschitz constant", curves::upper_bound, ON_IMAGES)
             }
+            Self::Fig3 => {
+                ("Figure 3. The loss's input gradient and mean curvature", curves::mean_curvature, ON_IMAGES)
+            }
+            Self::Fig4 => (
+                "Figure 4. The Lipschitz constant over epochs and off the data",
+                epochs::curves_and_probes,
+                ON_IMAGES,
+            ),
+            Self::Fig5 => {
+                ("Figure 5. Each layer's distance from initialisation", distance::heat_maps, ON_IMAGES)
+            }
+            Self::Fig6 => {
+                ("Figure 6. The Hessian's extreme eigenvalues", curves::extreme_curvature, ON_IMAGES)
+            }
+            Self::Fig7 => {
+                ("Figure 7. The largest eigenvalue of the gradient noise", curves::gradient_noise, ON_IMAGES)
+            }
+            Self::Fig8 => {
+                ("Figure 8. Translation: error and the input gradient", translation::figure, ON_TEXT)
+            }
+            Self::Fig9 => (
+                "Figure 9. The Lipschitz constant and error over width and epoch",
+                epochs::heat_maps,
+                ON_IMAGES,
+            ),
             Self::Fig10 => {
-                ("Figure 10. The Lipschitz constant against curvature", correlation::scatter_plots)
+                ("Figure 10. The Lipschitz constant against curvature", correlation::scatter_plots, ON_IMAGES)
             }
-            Self::Fig11 => ("Figure 11. Prediction confidence", curves::confidence),
-            Self::Table1 => ("Table 1. Parameter counts on CIFAR-10", table::parameter_counts),
-            Self::Theorems => ("The paper's statements: left side over right side", theorems::ratios),
-            Self::RandomFeatures => ("Double descent of random features", descent::random_features::figure),
-            Self::Linear => ("Double descent of linear regression", descent::linear::figure),
-            Self::Shallow => ("Double descent of a network with one hidden layer", descent::shallow::figure),
-            Self::Trees => ("Double descent of trees and their ensembles", descent::trees::figure),
+            Self::Fig11 => ("Figure 11. Prediction confidence", curves::confidence, ON_IMAGES),
+            Self::Table1 => (
+                "Table 1. Parameter counts on CIFAR-10",
+                table::parameter_counts,
+                &[&["networks", "datasets", "device"]],
+            ),
+            Self::Theorems => {
+                ("The paper's statements: left side over right side", theorems::ratios, ON_IMAGES)
+            }
+            Self::RandomFeatures => (
+                "Double descent of random features",
+                descent::random_features::figure,
+                &[&["networks", "datasets", "noise", "samples", "ridge"]],
+            ),
+            Self::Linear => ("Double descent of linear regression", descent::linear::figure, &[&["trials"]]),
+            Self::Shallow => {
+                ("Double descent of a network with one hidden layer", descent::shallow::figure, ON_IMAGES)
+            }
+            Self::Trees => (
+                "Double descent of trees and their ensembles",
+                descent::trees::figure,
+                &[&["networks", "datasets", "noise", "members"]],
+            ),
             Self::DeepDoubleDescent => {
-                ("Double descent over width, epochs and samples", descent::deep::figure)
+                ("Double descent over width, epochs and samples", descent::deep::figure, ON_IMAGES)
             }
         }
     }
 
-    /// Refuses a flag that would have no effect. All figures take the flags that are not listed here.
-    fn check_flags(self, arguments: &Arguments) -> Result<()> {
-        let taken: &[&str] = match self {
-            Self::RandomFeatures => &["networks", "datasets", "noise", "samples", "ridge"],
-            Self::Fig8 => &["datasets", "noise", "samples", "rate", "device"],
-            Self::Linear => &["trials"],
-            Self::Trees => &["networks", "datasets", "noise", "members"],
-            _ => &["networks", "datasets", "noise", "samples", "epochs", "rate", "device"],
-        };
+    /// Refuses a flag that would have no effect.
+    fn check_flags(self, arguments: &Arguments, taken: &[&str]) -> Result<()> {
+        let Arguments { samples, keep_checkpoints, venue, overrides, text, .. } = arguments;
         let own = [
-            ("samples", arguments.samples.is_some()),
-            ("device", matches!(arguments.device, Some(DeviceChoice::Cuda(_)))),
+            ("samples", samples.is_some()),
+            ("keep-checkpoints", *keep_checkpoints),
+            ("device", matches!(venue.device, Some(DeviceChoice::Cuda(_)))),
+            ("dry-run", venue.dry_run),
+            ("slurm", venue.slurm.slurm),
         ];
-        for (flag, given) in arguments.overrides.optional_flags().into_iter().chain(own) {
+        for (flag, given) in overrides.optional_flags().into_iter().chain(own) {
             ensure!(!given || taken.contains(&flag), "--{flag} does not apply to {}", self.file_stem());
         }
-        let is_on_text = self == Self::Fig8;
         ensure!(
-            is_on_text || arguments.text == TextOverrides::default(),
+            taken.contains(&TEXT_FLAGS) || *text == TextOverrides::default(),
             "the flags for text only apply to fig8"
         );
         Ok(())
     }
 
     pub(crate) fn make(self, arguments: &Arguments) -> Result<()> {
-        let Arguments { preset, out, data_dir, device, overrides, .. } = arguments;
-        self.check_flags(arguments)?;
-        // The other models' names are no architectures.
-        let has_networks = !matches!(self, Self::RandomFeatures | Self::Linear | Self::Trees);
-        let device = if has_networks { device.unwrap_or_default() } else { DeviceChoice::Cpu };
-        let sweep = Sweep::new(out.clone(), data_dir.clone(), device.lanes()?);
-        let has_images = has_networks && self != Self::Fig8;
-        let mut settings = preset.settings();
-        // The paper has its ViT only in Figure 1.
-        settings.extend((self == Self::Fig1 || overrides.names_networks()).then(|| preset.vit_setting()));
-        let mut settings = if has_images { overrides.apply(settings)? } else { Vec::new() };
-        let is_vit = |setting: &Setting| matches!(setting.architecture, Architecture::Vit(_));
-        let takes_vit = !matches!(self, Self::Fig2 | Self::Theorems);
-        ensure!(
-            takes_vit || !settings.iter().any(is_vit),
-            "{} needs a bound on each layer, and attention has none",
-            self.file_stem()
-        );
-        // Widths that were given for all panels need not suit a ViT that nobody asked for.
-        for setting in settings.iter_mut().filter(|_| !overrides.names_networks()) {
-            if let Architecture::Vit(vit) = setting.architecture {
-                setting.widths.retain(|width| width.is_multiple_of(vit.heads));
-            }
-        }
-        settings.retain(|setting| !setting.widths.is_empty());
-        let mut study = Study { arguments, settings, sweep };
-        let (title, draw) = self.definition();
-        let drawing = draw(&mut study)?;
+        let ((title, draw, flags), venue) = (self.definition(), &arguments.venue);
+        self.check_flags(arguments, &flags.concat())?;
+        let mut study =
+            Study { arguments, sweep: Sweep::new(Dispatcher::new(venue)?, venue.data_dir.clone()) };
+        let Drawing { results, tables, columns, caption, text } = draw(&mut study)?;
 
-        let height = drawing.columns.iter().map(Vec::len).max().unwrap_or(0);
-        let mut columns: Vec<_> = drawing.columns.into_iter().map(Vec::into_iter).collect();
-        let rows = (0..height).map(|_| columns.iter_mut().map(Iterator::next).collect()).collect();
-        let caption =
-            format!("{} {}", labels::provenance(arguments, &drawing.results, !has_images), drawing.caption);
-        write!(std::io::stdout(), "{}", drawing.text)?;
-        let figure = Figure { title: title.into(), caption, rows };
-        let tables: Vec<Table> = drawing.results.into_iter().map(Table::from).chain(drawing.tables).collect();
-        save(&out.join("figures"), &self.file_stem(), &figure, results::csv(&tables)?)
+        let caption = format!("{} {caption}", labels::provenance(arguments, &results, !tables.is_empty()));
+        write!(std::io::stdout(), "{text}")?;
+        let figure = Figure::in_columns(title.into(), caption, columns);
+        let tables: Vec<Table> = results.into_iter().map(Table::from).chain(tables).collect();
+        save(&venue.out, &self.file_stem(), &figure, &tables, crate::table::csv(&tables)?)?;
+        study.sweep.dispatcher.check()
     }
 }
 
 impl Study<'_> {
-    /// The results of the preset's settings. The train error, which places the threshold, is always among them.
-    fn results(&mut self, needs: &[Need]) -> Result<Vec<Results>> {
-        self.results_of(&self.settings.clone(), needs)
-    }
-
-    fn results_of(&mut self, settings: &[Setting], needs: &[Need]) -> Result<Vec<Results>> {
-        let is_error = |need: &Need| need.metric == Need::TRAIN_ERROR.metric;
-        let has_train_error =
-            needs.iter().any(|need| is_error(need) && need.split == Need::TRAIN_ERROR.split);
-        let limited = needs.iter().map(|need| match self.arguments.samples.filter(|_| !is_error(need)) {
-            Some(samples) => Need { samples: Some(samples), ..*need },
-            None => *need,
-        });
-        let needs: Vec<Need> = limited.chain((!has_train_error).then_some(Need::TRAIN_ERROR)).collect();
-        self.sweep.results(settings, &needs)
-    }
-
-    /// Figures 4, 9 and 10 show each architecture on its first data set only.
-    fn keep_first_datasets(&mut self) {
-        if !self.arguments.overrides.names_datasets() {
-            self.settings.dedup_by_key(|setting| setting.architecture);
+    /// The preset's settings at their first noise level, with the overrides. The ViT is there only to be picked.
+    fn settings(&self) -> Result<Vec<Setting>> {
+        let Arguments { preset, overrides, .. } = self.arguments;
+        let mut settings = preset.settings(Part::Main)?;
+        if overrides.names_networks() {
+            settings.extend(preset.settings(Part::Vit)?);
         }
+        settings.iter_mut().for_each(|setting| setting.noise.truncate(1));
+        overrides.apply(settings)
+    }
+
+    /// Some figures show each architecture on its first data set only.
+    fn settings_on_first_datasets(&self) -> Result<Vec<Setting>> {
+        let mut settings = self.settings()?;
+        if !self.arguments.overrides.names_datasets() {
+            settings.dedup_by_key(|setting| setting.architecture);
+        }
+        Ok(settings)
+    }
+
+    fn results(&mut self, settings: &[Setting], needs: &[Need]) -> Result<Vec<Results>> {
+        let Arguments { samples, keep_checkpoints, .. } = *self.arguments;
+        let settings: Vec<_> =
+            settings.iter().map(|setting| Setting { samples, keep_checkpoints, ..setting.clone() }).collect();
+        self.sweep.results(&settings, needs)
     }
 }
 
-/// Writes the picture in both forms and its numbers, and prints where.
-pub fn save(folder: &Path, stem: &str, figure: &Figure, csv: Vec<u8>) -> Result<()> {
-    let picture = figure.render()?;
+/// Writes the picture in both forms, its numbers and what a report says of it, and prints where.
+pub fn save(out: &Path, stem: &str, figure: &Figure, tables: &[Table], csv: Vec<u8>) -> Result<()> {
+    let (picture, path) =
+        (figure.render()?, |extension| out.join("figures").join(format!("{stem}.{extension}")));
     let files = [("svg", picture.svg.into_bytes()), ("png", picture.png), ("csv", csv)];
-    let files = files.map(|(extension, bytes)| (folder.join(format!("{stem}.{extension}")), bytes));
-    files.iter().try_for_each(|(path, bytes)| store::write(path, bytes))?;
-    Ok(files.iter().try_for_each(|(path, _)| writeln!(std::io::stdout(), "{}", path.display()))?)
+    files.iter().try_for_each(|(extension, bytes)| store::write(&path(*extension), bytes))?;
+    store::write_json(&path("json"), &Summary::of(figure, tables))?;
+    Ok(files
+        .iter()
+        .try_for_each(|(extension, _)| writeln!(std::io::stdout(), "{}", path(*extension).display()))?)
 }

@@ -9,9 +9,10 @@ use lip_training::Source;
 
 use super::panels::{series, width_axis};
 use super::{Drawing, Study, labels};
+use crate::data::DataSpec;
 use crate::plot::{Axis, Content, Lines, Panel, Style};
-use crate::preset::Setting;
 use crate::results::{Results, Row};
+use crate::setting::Setting;
 
 const SHAPE: Shape = Shape::new(3, 32, 32);
 const CLASSES: usize = 10;
@@ -19,14 +20,14 @@ const CLASSES: usize = 10;
 pub fn parameter_counts(study: &mut Study) -> Result<Drawing> {
     let setting = |architecture| Setting {
         widths: (0..7).map(|power| 1 << power).collect(),
-        ..Setting::paper(architecture)
+        ..Setting::new(architecture, DataSpec::new(Source::Cifar10, None, 0.0))
     };
     let settings = study
         .arguments
         .overrides
         .apply([Architecture::CONVNET, Architecture::ResNet18].map(setting).into())?;
     anyhow::ensure!(
-        settings.iter().all(|setting| setting.source == Source::Cifar10),
+        settings.iter().all(|setting| *setting.source() == Source::Cifar10),
         "Table 1 is about CIFAR-10 only"
     );
     let (mut results, mut lines) = (Vec::new(), Lines::default());

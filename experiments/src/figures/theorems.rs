@@ -9,6 +9,7 @@ use super::panels::{against_width, series};
 use super::{Drawing, Study, labels};
 use crate::measure::Metric;
 use crate::plot::{Axis, Content, Guide, Panel, Point, Series, Style};
+use crate::preset::Part;
 use crate::results::Results;
 use crate::sweep::Need;
 
@@ -29,13 +30,12 @@ const STABILITY: [(&str, &str, Style); 4] = [
 ];
 
 pub fn ratios(study: &mut Study) -> Result<Drawing> {
-    study.keep_first_datasets();
     let arguments = study.arguments;
-    let mut squared = arguments.overrides.apply(arguments.preset.squared_loss_settings())?;
+    let mut squared = arguments.overrides.apply(arguments.preset.settings(Part::Squared)?)?;
     squared.retain(|setting| setting.architecture != lip_models::Architecture::ResNet18);
-    study.settings.extend(squared);
-    let results =
-        study.results(&[Need { samples: NonZeroUsize::new(SAMPLES), ..Need::of(Metric::Theorems) }])?;
+    let settings = [study.settings_on_first_datasets()?, squared].concat();
+    let results = study
+        .results(&settings, &[Need { samples: NonZeroUsize::new(SAMPLES), ..Need::of(Metric::Theorems) }])?;
 
     let mut text = String::new();
     let mut columns = Vec::new();

@@ -8,8 +8,8 @@ use lip_autodiff::Loss;
 use super::panels::{from_zero, series, spaced_axis, threshold_guide};
 use super::{Drawing, Study, labels};
 use crate::plot::{Axis, Content, Lines, Panel, Point, Style};
-use crate::results::Table;
-use crate::translation::{Outcome, Prepared, Setting, Text};
+use crate::table::Table;
+use crate::translation::{Outcome, Prepared, Setting, Text, sweep};
 
 pub fn figure(study: &mut Study) -> Result<Drawing> {
     let arguments = study.arguments;
@@ -17,12 +17,12 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
     // All corpora are read first, so that a missing one shows before any training.
     let corpora = settings
         .iter()
-        .map(|setting| Prepared::new(setting, &arguments.data_dir))
+        .map(|setting| Prepared::new(setting, &arguments.venue.data_dir))
         .collect::<Result<Vec<_>>>()?;
     let mut drawing = Drawing::default();
-    for (setting, data) in settings.iter().zip(&corpora) {
-        let outcomes =
-            data.sweep(setting, &arguments.out, study.sweep.lanes(), arguments.samples.map(usize::from))?;
+    let outcomes =
+        sweep(&settings, &corpora, &mut study.sweep.dispatcher, arguments.samples.map(usize::from))?;
+    for ((setting, data), outcomes) in settings.iter().zip(&corpora).zip(outcomes) {
         drawing.text += &translations(data, &outcomes)?;
         let table = Table {
             network: "transformer".into(),
@@ -31,6 +31,7 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
             noise: Some(setting.noise),
             loss: Loss::CrossEntropy,
             train_count: data.train.count(),
+            training: None,
             rows: outcomes.into_iter().flat_map(|outcome| outcome.rows).collect(),
         };
         drawing.columns.extend(columns(setting, &table, settings.len() == 1));
@@ -85,9 +86,8 @@ fn columns(setting: &Setting, table: &Table, is_alone: bool) -> Vec<Vec<Panel>> 
         };
         setting.widths.iter().map(|&width| at(width as f64)).collect::<Vec<_>>()
     };
-    let threshold = curve("train_error").iter().find(|point| point.y == 0.0).map(|point| point.x as usize);
-    let diverged = table.curve("diverged").into_iter().map(|point| point.x as usize).collect();
-    let note = labels::remarks(threshold.is_some(), diverged, Default::default());
+    let threshold = table.threshold();
+    let note = labels::remarks(threshold.is_some(), &table.rows, &[]);
     let title = match setting.text {
         Text::Toy => format!("Generated toy language, {}", labels::noise(setting.noise)),
         _ => setting.text.title(),

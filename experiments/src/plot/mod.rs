@@ -26,6 +26,17 @@ pub use figure::{
 };
 
 impl Figure {
+    /// From one column of panels after another.
+    pub fn in_columns(title: String, caption: String, columns: Vec<Vec<Panel>>) -> Self {
+        let height = columns.iter().map(Vec::len).max().unwrap_or(0);
+        let mut columns: Vec<_> = columns.into_iter().map(Vec::into_iter).collect();
+        Self {
+            title,
+            caption,
+            rows: (0..height).map(|_| columns.iter_mut().map(Iterator::next).collect()).collect(),
+        }
+    }
+
     /// Draws the figure. Missing or non-finite values give gaps or an empty panel, not an error.
     pub fn render(&self) -> anyhow::Result<Picture> {
         Picture::of(&layout::draw(self))

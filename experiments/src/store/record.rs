@@ -1,34 +1,24 @@
 //! What a run was asked to do, and how far it has come.
 
-use std::path::{Path, PathBuf};
+use std::fmt::Display;
 
-use anyhow::Result;
-use lip_autodiff::Device;
-use lip_models::NetworkSpec;
-use lip_training::{Settings, Source, Summary, log_spaced_epochs};
+use lip_training::Summary;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, key};
-use crate::data::{Data, DataSpec};
+/// The settings of one kind of run. It trains in rounds, which are epochs or steps.
+pub trait Spec: Clone + Display + Serialize + DeserializeOwned {
+    /// The store's folder for such runs.
+    const SHELF: &'static str;
+    /// What a round is called.
+    const ROUND: &'static str;
 
-/// Everything that a user chooses about a run. The seed in `training` also draws the initial weights.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RunSpec {
-    pub network: NetworkSpec,
-    pub data: DataSpec,
-    pub training: Settings,
-    pub epochs: usize,
-    /// How many epochs' weights are kept, the start and the end included.
-    pub checkpoints: usize,
-    /// Weight reuse: the narrower MLPs that were trained in turn, each starting from the one before.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub grown_from: Vec<usize>,
-}
-
-impl RunSpec {
-    pub fn checkpoint_epochs(&self) -> Vec<usize> {
-        log_spaced_epochs(self.epochs, self.checkpoints)
-    }
+    /// The start of its folder's name.
+    fn stem(&self) -> String;
+    /// Everything that decides the weights after a given number of rounds.
+    fn identity(&self) -> impl Serialize;
+    fn rounds(&self) -> usize;
+    fn set_rounds(&mut self, rounds: usize);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,85 +26,61 @@ impl RunSpec {
 pub enum Status {
     Unfinished,
     Complete,
-    /// In this epoch.
+    /// In this round.
     Diverged(usize),
 }
 
 /// The content of `run.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
-    format: u64,
-    version: String,
+pub struct Record<S> {
+    /// Of the settings' identity.
     pub key: String,
     pub status: Status,
+    /// What began the run.
     #[serde(flatten)]
-    pub spec: RunSpec,
-    /// Where a named data set was found.
-    pub data_dir: PathBuf,
-    /// Of the training inputs and their noisy labels.
-    pub data_hash: String,
-    device: String,
-    /// The running means of each completed epoch.
+    pub maker: Maker,
+    /// Each change of version or device since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resumed: Vec<Handover>,
+    #[serde(flatten)]
+    pub spec: S,
+    /// The running means of each completed round.
     pub history: Vec<Summary>,
 }
 
-impl Record {
-    pub fn new(mut spec: RunSpec, data: &Data, data_dir: &Path, device: &Device) -> Result<Self> {
-        spec.training.check()?;
-        // The data counts by its content, so it may move, and may not change unnoticed.
-        let device = crate::device::name(device);
-        let content = (
-            spec.network,
-            &data.train_hash,
-            data.set.classes,
-            spec.training,
-            spec.checkpoint_epochs(),
-            device,
-        );
-        let key = if spec.grown_from.is_empty() { key(&content) } else { key(&(content, &spec.grown_from)) }?;
-        if let Source::Path(path) = &mut spec.data.source {
-            *path = std::path::absolute(&path)?;
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Maker {
+    version: String,
+    pub device: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Handover {
+    after: usize,
+    #[serde(flatten)]
+    maker: Maker,
+}
+
+impl<S: Spec> Record<S> {
+    pub(super) fn new(spec: S, device: &str) -> anyhow::Result<Self> {
+        let key = super::key(&spec.identity())?;
+        let maker = Maker { version: env!("CARGO_PKG_VERSION").into(), device: device.into() };
+        Ok(Self { key, status: Status::Unfinished, maker, resumed: Vec::new(), spec, history: Vec::new() })
+    }
+
+    /// Adds a round that `maker` trained.
+    pub(super) fn push(&mut self, summary: Summary, maker: &Maker) {
+        if self.resumed.last().map_or(&self.maker, |last| &last.maker) != maker {
+            self.resumed.push(Handover { after: self.history.len(), maker: maker.clone() });
         }
-        Ok(Self {
-            format: FORMAT,
-            version: env!("CARGO_PKG_VERSION").into(),
-            key,
-            status: Status::Unfinished,
-            spec,
-            data_dir: std::path::absolute(data_dir)?,
-            data_hash: data.train_hash.clone(),
-            device: device.into(),
-            history: Vec::new(),
-        })
+        self.history.push(summary);
     }
 
-    /// Whether the two differ in nothing but the device, so that either can go on from the other's checkpoint.
-    pub(super) fn is_same_run(&self, other: &Self) -> bool {
-        let settings = |Self { spec, data_hash, .. }: &Self| {
-            (
-                spec.network,
-                spec.training,
-                spec.checkpoint_epochs(),
-                spec.grown_from.clone(),
-                data_hash.clone(),
-            )
-        };
-        self.key == other.key || (self.device != other.device && settings(self) == settings(other))
-    }
-
-    pub(super) fn note_training_on(&mut self, device: &Device) {
-        if self.status == Status::Unfinished && self.device != crate::device::name(device) {
-            self.device = "mixed".into();
+    /// The round in which it diverged, if that is one of the first `rounds`.
+    pub(super) fn divergence_within(&self, rounds: usize) -> Option<usize> {
+        match self.status {
+            Status::Diverged(round) if round <= rounds => Some(round),
+            _ => None,
         }
-    }
-
-    /// The name of its folder among the runs of a store.
-    pub(super) fn folder_name(&self) -> String {
-        format!("{}-{}-{}", self.spec.network.architecture.name(), self.spec.network.width, self.key)
-    }
-
-    /// The epochs whose weights have been written.
-    pub fn kept_epochs(&self) -> Vec<usize> {
-        self.spec.checkpoint_epochs().into_iter().filter(|&epoch| epoch <= self.history.len()).collect()
     }
 }

@@ -1,88 +1,264 @@
-//! Training a run into its folder, from wherever it last stopped.
+//! Training a run into its folder, from whatever the folder holds.
+//!
+//! Training is repeatable, so one walk serves every case: it goes on from a stop, extends a finished run, and
+//! trains again up to weights that are damaged or were not kept.
 
-use anyhow::Result;
-use lip_autodiff::{DType, Device, Network};
-use lip_training::{Checkpoint, Trainer};
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use super::{RECORD, RESUME, Record, Run, Status, lock, make_folder, remove_if_there, write};
-use crate::data::Data;
+use anyhow::{Context, Result, ensure};
+use lip_autodiff::{Network, tensors};
+use lip_training::{Checkpoint, Summary};
 
-impl Run {
-    /// Trains until the run is complete or has diverged. `before_epoch` may set the trainer's threads.
-    pub fn train(
-        &mut self,
-        data: &Data,
-        device: &Device,
-        mut before_epoch: impl FnMut(&mut Trainer),
-    ) -> Result<()> {
-        if self.record.status != Status::Unfinished {
+use super::folder::{CHECKPOINTS, MEASUREMENTS};
+use super::run::{FINAL_WEIGHTS, RECORD, RESUME, read_tensors};
+use super::{
+    Lock, Record, Run, Spec, Status, make_folder, remove_if_there, rename, unless_damaged, write_json,
+};
+use crate::progress::say;
+
+/// The state of a walk that trains recorded rounds again.
+const REPLAY: &str = "replay.safetensors";
+/// The state is saved whenever the unsaved time reaches half of the saved, within these bounds.
+const SAVE_INTERVAL: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(60)];
+
+/// A network in training.
+pub trait Learner {
+    /// The rounds that a checkpoint has behind it.
+    fn rounds_in(checkpoint: &Checkpoint) -> usize;
+    fn train_round(&mut self) -> lip_training::Result<Summary>;
+    fn network(&self) -> &Network;
+    fn checkpoint(&self) -> lip_training::Result<Checkpoint>;
+    fn restore(&mut self, checkpoint: &Checkpoint) -> lip_training::Result<()>;
+}
+
+/// The rounds at which a walk stops.
+#[derive(Default)]
+pub struct Itinerary {
+    /// Their weights are to be on disk. The first weights always are.
+    pub kept: BTreeSet<usize>,
+    pub visited: BTreeSet<usize>,
+    /// Visited unless the run is already past them.
+    pub visited_in_passing: BTreeSet<usize>,
+}
+
+impl Itinerary {
+    pub fn to(round: usize) -> Self {
+        Self { kept: [round].into(), ..Self::default() }
+    }
+}
+
+struct Walk<'a, S, L> {
+    run: &'a Run<S>,
+    record: Record<S>,
+    learner: L,
+    /// The rounds that the learner has behind it.
+    round: usize,
+    /// Saved states that it may jump to.
+    states: Vec<Checkpoint>,
+    began: Instant,
+    /// The round and the time of the last save.
+    saved: (Option<usize>, Duration),
+}
+
+impl<S: Spec> Run<S> {
+    /// Takes a fresh learner through the itinerary, and returns the round in which it diverged, if it did.
+    ///
+    /// `visit` gets a round, the network after it, and the first network.
+    pub fn train<L: Learner>(
+        &self,
+        lock: &Lock,
+        learner: L,
+        itinerary: Itinerary,
+        mut visit: impl FnMut(usize, &mut Network, &Network) -> Result<()>,
+    ) -> Result<Option<usize>> {
+        let Itinerary { mut kept, mut visited, visited_in_passing } = itinerary;
+        let mut record = self.claim(lock)?;
+        if let Some(round) = record.divergence_within(kept.last().copied().unwrap_or(0)) {
+            return Ok(Some(round));
+        }
+        let states = self.states::<L>(&mut record)?;
+        self.aim(&mut record)?;
+        visited.extend(visited_in_passing.range(record.history.len()..));
+        kept.insert(0);
+
+        let saved = (None, Duration::ZERO);
+        let mut walk = Walk { run: self, record, learner, round: 0, states, began: Instant::now(), saved };
+        let mut first = None;
+        for &round in kept.union(&visited) {
+            let Some(mut network) = walk.network_after(round, kept.contains(&round))? else {
+                return Ok(walk.record.divergence_within(round));
+            };
+            let first = match &mut first {
+                Some(first) => first,
+                none => none.insert(network.to_device(network.parameters().device())?),
+            };
+            if visited.contains(&round) {
+                visit(round, &mut network, first)?;
+            }
+        }
+        if walk.record.status == Status::Unfinished && kept.contains(&walk.record.spec.rounds()) {
+            walk.record.status = Status::Complete;
+            self.save(&walk.record)?;
+        }
+        remove_if_there(&self.folder.join(REPLAY))?;
+        Ok(None)
+    }
+
+    /// Records that the run has no weights to start from, because the one that was to give them diverged.
+    pub fn diverge_at_once(&self, _: &Lock) -> Result<()> {
+        self.save(&Record { status: Status::Diverged(0), ..self.asked.clone() })
+    }
+
+    /// The folder's record. Without a whole one, nothing in the folder can be trusted to be of this run.
+    pub fn claim(&self, _: &Lock) -> Result<Record<S>> {
+        unless_damaged(self.stored())?.map_or_else(|| self.start_over(), Ok)
+    }
+
+    fn start_over(&self) -> Result<Record<S>> {
+        if self.holds_tensors() || self.folder.measurements().exists() && !self.is_chosen {
+            let mut places = (1..).map(|count| self.folder.join(&format!("set-aside-{count}")));
+            let aside = places.find(|place| !place.exists()).unwrap_or_default();
+            say(format_args!("starting over, with the earlier files in {}", aside.display()));
+            for name in [MEASUREMENTS, RESUME, REPLAY, FINAL_WEIGHTS, CHECKPOINTS] {
+                if self.folder.join(name).exists() {
+                    rename(&self.folder.join(name), &aside.join(name))?;
+                }
+            }
+        }
+        self.save(&self.asked)?;
+        Ok(self.asked.clone())
+    }
+
+    /// The saved states, the furthest last. The record's history is cut to what can be gone on from.
+    fn states<L: Learner>(&self, record: &mut Record<S>) -> Result<Vec<Checkpoint>> {
+        let load = |name| {
+            let path = self.folder.join(name);
+            unless_damaged(read_tensors(&path))?
+                .map(|_| Ok::<_, anyhow::Error>(Checkpoint::load(&path)?))
+                .transpose()
+        };
+        match load(RESUME)? {
+            Some(resume) => {
+                record.history.truncate(L::rounds_in(&resume));
+                Ok(load(REPLAY)?.into_iter().chain([resume]).collect())
+            }
+            // Training again would save nothing over this, and would need the same kind of processor.
+            None if record.status == Status::Unfinished && !record.history.is_empty() => {
+                *record = self.start_over()?;
+                Ok(Vec::new())
+            }
+            None => Ok(load(REPLAY)?.into_iter().collect()),
+        }
+    }
+
+    /// Makes the asked length the run's own, unless the run is already past it.
+    fn aim(&self, record: &mut Record<S>) -> Result<()> {
+        let (old, new) = (record.spec.rounds(), self.spec().rounds());
+        // The data may have moved.
+        record.spec = self.spec().clone();
+        if new == old || new < record.history.len() {
+            record.spec.set_rounds(old);
             return Ok(());
         }
-        let spec = self.record.spec.clone();
-        let Some(start) = self.start(data, device)? else {
-            self.record.status = Status::Diverged(0);
-            return self.save_record();
-        };
-        let network = Network::new(start.graph().clone(), &start.parameters().to_device(device)?)?;
-        let examples = data.set.train.like(network.parameters())?;
-        let mut trainer = Trainer::new(network, spec.training)?;
-
-        let _lock = lock(&self.folder)?;
-        make_folder(&self.folder.join("checkpoints"))?;
-        // Another process may have gone on while this one waited for the lock.
-        *self = Self::in_folder(&self.folder, self.record.clone())?;
-        self.record.note_training_on(device);
-        let resume = self.folder.join(RESUME);
-        if resume.exists() {
-            trainer.restore(&Checkpoint::load(&resume)?)?;
+        if self.folder.join(FINAL_WEIGHTS).exists() {
+            rename(&self.folder.join(FINAL_WEIGHTS), &self.earlier_weights(old))?;
         }
-        let checkpoints = spec.checkpoint_epochs();
-        while self.record.status == Status::Unfinished {
-            let epoch = trainer.epoch();
-            self.record.history.truncate(epoch);
-            // The weights come before the record that lists them, and that before the state to resume from.
-            if checkpoints.contains(&epoch) {
-                if epoch == 0 {
-                    self.save_record()?;
-                }
-                lip_models::weights::write(self.weights_path(epoch), trainer.network())?;
-                if epoch == spec.epochs {
-                    self.record.status = Status::Complete;
-                    break;
-                }
-                self.save_record()?;
-                trainer.checkpoint()?.save(&resume)?;
-            }
-            before_epoch(&mut trainer);
-            match trainer.run_epoch(&examples) {
-                Ok(summary) => self.record.history.push(summary),
-                Err(lip_training::Error::Diverged { epoch }) => self.record.status = Status::Diverged(epoch),
-                Err(error) => return Err(error.into()),
-            }
-        }
-        self.save_record()?;
-        remove_if_there(&resume)
+        record.status = Status::Unfinished;
+        self.save(record)
     }
 
-    /// The initial network, or `None` if it was to reuse the weights of a run that diverged.
-    fn start(&self, data: &Data, device: &Device) -> Result<Option<Network>> {
-        let mut spec = self.record.spec.clone();
-        let (network, seed, epochs) = (spec.network, spec.training.seed, spec.epochs);
-        let Some(narrower) = spec.grown_from.pop() else {
-            return Ok(Some(network.build(data.set.train.shape(), data.set.classes, seed)?));
-        };
-        spec.network.width = narrower;
-        let record = Record::new(spec, data, &self.record.data_dir, device)?;
-        let mut previous = Self::in_folder(&self.folder.with_file_name(record.folder_name()), record)?;
-        previous.train(data, device, |_| {})?;
-        if previous.record.status != Status::Complete {
+    fn save(&self, record: &Record<S>) -> Result<()> {
+        write_json(&self.folder.join(RECORD), record)
+    }
+}
+
+impl<S: Spec, L: Learner> Walk<'_, S, L> {
+    /// `None` if the run diverges before it gets there.
+    fn network_after(&mut self, round: usize, keep: bool) -> Result<Option<Network>> {
+        let path = self.run.weights_file(round, &self.record);
+        if round <= self.record.history.len()
+            && let Some(network) = self.load(&path)?
+        {
+            return Ok(Some(network));
+        }
+        if !self.go_to(round)? {
             return Ok(None);
         }
-        let narrow = previous.network(epochs, data, DType::F32, &Device::Cpu)?;
-        Ok(Some(lip_models::widen_mlp(&narrow, network.width, seed)?))
+        // Whatever is written of a round is thus never ahead of the state that the run would go on from.
+        self.save_state()?;
+        let network = self.learner.network();
+        if keep || path.exists() {
+            path.parent().map_or(Ok(()), make_folder)?;
+            lip_models::weights::write(&path, network)?;
+        }
+        Ok(Some(network.to_device(network.parameters().device())?))
     }
 
-    fn save_record(&self) -> Result<()> {
-        write(&self.folder.join(RECORD), &serde_json::to_vec_pretty(&self.record)?)
+    fn load(&self, path: &Path) -> Result<Option<Network>> {
+        let Some(named) = unless_damaged(read_tensors(path))? else { return Ok(None) };
+        let model = self.learner.network();
+        let parameters =
+            model.graph().flatten(&named).with_context(|| format!("cannot use {}", path.display()))?;
+        Ok(Some(Network::new(model.graph().clone(), &tensors::like(&parameters, model.parameters())?)?))
+    }
+
+    /// Whether it got there without diverging.
+    fn go_to(&mut self, round: usize) -> Result<bool> {
+        if let Some(at) =
+            self.states.iter().rposition(|state| (self.round..=round).contains(&L::rounds_in(state)))
+        {
+            self.learner.restore(&self.states[at])?;
+            self.round = L::rounds_in(&self.states[at]);
+            self.saved.0 = Some(self.round);
+            self.states.drain(..=at);
+        }
+        let (name, unit) = (self.run.folder.path().display(), S::ROUND);
+        if self.round == 0 && round > 0 && !self.record.history.is_empty() {
+            say(format_args!("{name} has no weights for {unit} {round}: training it again from the start"));
+        }
+        while self.round < round {
+            let [shortest, longest] = SAVE_INTERVAL;
+            if self.began.elapsed() >= self.saved.1 + (self.saved.1 / 2).clamp(shortest, longest) {
+                self.save_state()?;
+            }
+            let summary = match self.learner.train_round() {
+                Err(lip_training::Error::Diverged { .. }) => None,
+                outcome => Some(outcome?),
+            };
+            match (self.record.history.get(self.round), summary) {
+                (Some(recorded), _) => ensure!(
+                    summary == Some(*recorded),
+                    "{unit} {} does not come out as it first did, on another build or kind of processor: \
+                     run this where it was trained, or move {name} away to train it anew",
+                    self.round + 1
+                ),
+                (None, Some(summary)) => self.record.push(summary, &self.run.asked.maker),
+                (None, None) => {
+                    self.record.status = Status::Diverged(self.round + 1);
+                    return self.run.save(&self.record).map(|()| false);
+                }
+            }
+            self.round += 1;
+        }
+        Ok(true)
+    }
+
+    fn save_state(&mut self) -> Result<()> {
+        if self.saved.0 != Some(self.round) {
+            let is_furthest = self.round == self.record.history.len();
+            // The record comes first: a history can be cut to the state's length, but not lengthened.
+            if is_furthest {
+                self.run.save(&self.record)?;
+            }
+            self.learner.checkpoint()?.save(self.run.folder.join(if is_furthest {
+                RESUME
+            } else {
+                REPLAY
+            }))?;
+        }
+        self.saved = (Some(self.round), self.began.elapsed());
+        Ok(())
     }
 }

@@ -1,23 +1,20 @@
 //! Sweeps of the translation Transformer.
 
+mod job;
 mod setting;
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+pub use job::{TextRunSpec, sweep};
 use lip_autodiff::Network;
 use lip_autodiff::tokens::{SOURCE, TokenTotals};
-use lip_models::Transformer;
-use lip_training::text::{Corpus, Pairs, TextSettings, Vocabulary};
+use lip_training::text::{Corpus, Pairs, Vocabulary};
 use serde::{Deserialize, Serialize};
 pub use setting::{Setting, Text, TextOverrides};
 
 use crate::data::draw;
-use crate::lanes::Lanes;
-use crate::progress::Progress;
-use crate::results::Row;
-use crate::store::{TextRun, TextRunSpec};
+use crate::results::{DIVERGED, Row};
 
 /// Test sentences that each network translates.
 const SHOWN: usize = 4;
@@ -31,11 +28,17 @@ pub struct Prepared {
 }
 
 /// What is kept of one run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     pub rows: Vec<Row>,
     /// Of the sentences at [`Prepared::shown`]. A run that diverged has none.
     pub translations: Vec<String>,
+}
+
+impl Outcome {
+    fn diverged(blank: &Row) -> Self {
+        Self { rows: vec![blank.with(DIVERGED, 1.0)], translations: Vec::new() }
+    }
 }
 
 impl Prepared {
@@ -52,63 +55,6 @@ impl Prepared {
         pairs.filter(|[source, _]| {
             self.vocabulary.encode(source).is_ok_and(|tokens| tokens.len() <= lip_autodiff::tokens::LONGEST)
         })
-    }
-
-    /// Each run's outcome, by width and then by seed. Only what the store lacks is computed.
-    pub fn sweep(
-        &self,
-        setting: &Setting,
-        out: &Path,
-        lanes: &Lanes,
-        samples: Option<usize>,
-    ) -> Result<Vec<Outcome>> {
-        let (data_hash, mut jobs) = (self.train.fingerprint(), Vec::new());
-        for (&width, &seed) in
-            setting.widths.iter().flat_map(|width| setting.seeds.iter().map(move |seed| (width, seed)))
-        {
-            let network = Transformer {
-                width,
-                depth: setting.depth,
-                heads: setting.heads,
-                vocabulary: self.vocabulary.size(),
-            };
-            // A step's time, roughly: its parameters, and an allowance for its layers.
-            let cost = (network.graph()?.parameter_count() + 1500 * width * setting.depth) as u64 / 100;
-            let training = TextSettings { seed, ..setting.training };
-            let spec = TextRunSpec { network, training, steps: setting.steps, data_hash: data_hash.clone() };
-            jobs.push((jobs.len(), cost, TextRun::in_store(out, spec, lanes.first())?));
-        }
-        let work = jobs.iter().map(|(_, cost, run)| cost * run.steps_left() as u64).sum();
-        let progress = Progress::new(format!("training {} runs", jobs.len()), work);
-        let (outcomes, test_hash) =
-            (Mutex::new(vec![Outcome::default(); jobs.len()]), self.test.fingerprint());
-        lanes.run(
-            jobs,
-            |job| job.1,
-            |(place, cost, mut run), lane| {
-                let TextRunSpec { network: Transformer { width, .. }, training, .. } = *run.spec();
-                let trained = run.train(&self.train, lane.device, |trainer| {
-                    trainer.set_threads(lane.threads());
-                    progress.advance(cost);
-                });
-                let blank = Row::blank(width, training.seed);
-                let outcome = trained.and_then(|diverged| match diverged {
-                    Some(epoch) => {
-                        Ok(Outcome { rows: vec![blank.diverged(epoch)], translations: Vec::new() })
-                    }
-                    None => run.remembered(&(&test_hash, samples, self.shown().collect::<Vec<_>>()), || {
-                        let mut network = run.network(lane.device)?;
-                        network.set_threads(lane.threads());
-                        self.measure(&network, training.smoothing, samples, &blank)
-                    }),
-                });
-                let outcome =
-                    outcome.with_context(|| format!("transformer:{width}, seed {}", training.seed))?;
-                outcomes.lock().unwrap_or_else(PoisonError::into_inner)[place] = outcome;
-                Ok(())
-            },
-        )?;
-        Ok(outcomes.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn measure(
@@ -128,10 +74,7 @@ impl Prepared {
                 ("perplexity", totals.perplexity()),
             ];
             if !scores.iter().all(|(_, value)| value.is_finite()) {
-                return Ok(Outcome {
-                    rows: vec![Row { epoch: None, ..blank.diverged(0) }],
-                    translations: Vec::new(),
-                });
+                return Ok(Outcome::diverged(blank));
             }
             rows.extend(scores.map(|(name, value)| blank.with(&format!("{split}_{name}"), value)));
         }

@@ -67,13 +67,10 @@ fn the_store_is_reused_only_for_the_same_settings() {
     let measured = desk.json(&format!("lip measure --run {}", run.display()));
     assert_eq!(values(&desk, "fig1", "lipschitz"), [measured["lipschitz"]["value"].as_f64().unwrap()]);
 
-    // Without the weights, only stored measurements can give the same file.
-    std::fs::remove_file(run.join("weights.safetensors")).unwrap();
+    let before = desk.times("results/runs");
     desk.run(point);
-    assert_eq!(desk.read("results/figures/fig1.csv"), first);
-    for (count, change) in
-        (2..).zip(["--seeds 1", "--noise 0.1", "--epochs 3", "--rate 0.01", "--train-size 20"])
-    {
+    assert!(desk.read("results/figures/fig1.csv") == first && desk.times("results/runs") == before);
+    for (count, change) in (2..).zip(["--seeds 1", "--noise 0.1", "--rate 0.01", "--train-size 20"]) {
         desk.run(&format!("{point} {change}"));
         assert!(runs(&desk) == count && desk.read("results/figures/fig1.csv") != first, "{change}");
     }
@@ -87,11 +84,9 @@ fn figure_8_trains_once_and_takes_both_kinds_of_parallel_text() {
     let (errors, first) = (values(&desk, "fig8", "train_error"), desk.read("results/figures/fig8.csv"));
     assert!(errors.len() == 4 && errors[3] < errors[0], "{errors:?}");
     assert!(values(&desk, "fig8", "loss_jacobian").iter().all(|&norm| norm > 0.0));
-    for run in std::fs::read_dir(desk.path().join("results/translations")).unwrap() {
-        std::fs::remove_file(run.unwrap().path().join("weights.safetensors")).unwrap();
-    }
+    let before = desk.times("results/translations");
     desk.run("fig8 --preset smoke");
-    assert_eq!(desk.read("results/figures/fig8.csv"), first);
+    assert!(desk.read("results/figures/fig8.csv") == first && desk.times("results/translations") == before);
 
     let write = |file: &str, line: fn(usize) -> String| {
         std::fs::write(desk.path().join(file), (0..30).map(line).collect::<String>()).unwrap()

@@ -90,10 +90,13 @@ fn a_run_goes_on_from_the_other_devices_checkpoint() {
     assert!(norm(&difference) <= 1e-2 * norm(&expected));
 
     desk.run(&format!("{TRAIN} --out run --device cuda"));
-    let unfinished = desk.text("run/run.json").replace("\"complete\"", "\"unfinished\"");
-    std::fs::write(desk.path().join("run/run.json"), unfinished).unwrap();
-    desk.run(&format!("{TRAIN} --out run --device cpu"));
-    assert!(desk.text("run/run.json").contains("\"mixed\""));
+    desk.run(&format!("{} --out run --device cpu", TRAIN.replace("--epochs 3", "--epochs 4")));
+    let record: serde_json::Value = serde_json::from_slice(&desk.read("run/run.json")).unwrap();
+    assert!(
+        record["device"] == "cuda"
+            && record["resumed"][0]["device"] == "cpu"
+            && record["resumed"][0]["after"] == 3
+    );
     desk.assert_refused(&format!("{TRAIN} --out run --seed 1"), "other settings");
 }
 

@@ -75,28 +75,10 @@ fn a_run_is_measured_on_its_own_noisy_labels() {
         desk.json("lip measure --run run --samples 50")["lipschitz"]["std_error"].as_f64().unwrap() > 0.0
     );
 
-    desk.assert_refused("lip measure --run run --epoch 7", "only for [0, 1, 2, 3, 4, 5, 6]");
+    desk.assert_refused("lip measure --run run --epoch 7", "only 0 to 6");
+    desk.run(&format!("{TRAIN} --epochs 4 --out shorter"));
+    assert_eq!(desk.json("lip measure --run run --epoch 4"), desk.json("lip measure --run shorter"));
     desk.assert_refused(&format!("{TRAIN} --epochs 6 --seed 1 --out run"), "other settings");
-}
-
-#[test]
-fn a_killed_run_goes_on_to_the_same_bits() {
-    let desk = Desk::new();
-    let train = |out| format!("{TRAIN} --epochs 400 --out {out}");
-    let mut child = desk.command(&train("killed")).env("RAYON_NUM_THREADS", "1").spawn().unwrap();
-    while !desk.path().join("killed/checkpoints/epoch-9.safetensors").exists()
-        && child.try_wait().unwrap().is_none()
-    {
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
-    child.kill().unwrap();
-    child.wait().unwrap();
-    for out in ["killed", "whole"] {
-        desk.run(&train(out));
-    }
-    for file in ["weights.safetensors", "run.json"] {
-        assert!(desk.read(&format!("killed/{file}")) == desk.read(&format!("whole/{file}")), "{file}");
-    }
 }
 
 #[test]

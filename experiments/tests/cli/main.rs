@@ -8,5 +8,8 @@ mod gpu;
 mod lip;
 #[cfg(feature = "pretrained")]
 mod pretrained;
+mod released_store;
+mod resilience;
 mod server;
 mod support;
+mod sweeps;

@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Output};
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use crate::server::{Server, status};
 
@@ -60,6 +61,35 @@ impl Desk {
 
     pub fn read(&self, file: &str) -> Vec<u8> {
         std::fs::read(self.path().join(file)).unwrap()
+    }
+
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) {
+        let path = self.path().join(file);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+
+    /// The files at any depth of a folder, relative to it and without the locks.
+    pub fn files(&self, folder: &str) -> Vec<String> {
+        let mut files = Vec::new();
+        for entry in std::fs::read_dir(self.path().join(folder)).unwrap().map(Result::unwrap) {
+            let name = entry.file_name().into_string().unwrap();
+            if entry.path().is_dir() {
+                files.extend(
+                    self.files(&format!("{folder}/{name}")).iter().map(|file| format!("{name}/{file}")),
+                );
+            } else if name != ".lock" {
+                files.push(name);
+            }
+        }
+        files.sort();
+        files
+    }
+
+    /// When each of those was written.
+    pub fn times(&self, folder: &str) -> HashMap<String, SystemTime> {
+        let time = |file: &str| self.path().join(folder).join(file).metadata().unwrap().modified().unwrap();
+        self.files(folder).into_iter().map(|file| (file.clone(), time(&file))).collect()
     }
 
     pub fn text(&self, file: &str) -> String {

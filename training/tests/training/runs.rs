@@ -124,8 +124,10 @@ fn divergence_is_an_error() {
 #[test]
 fn checkpoint_epochs_rise_from_the_start_to_the_end() {
     for last in (0..200).chain([500, 4000]) {
-        let epochs = log_spaced_epochs(last, 72);
-        assert_eq!((epochs.len(), epochs[0], epochs[epochs.len() - 1]), (72.min(last + 1), 0, last));
+        let epochs = log_spaced_epochs(last, 36);
+        assert_eq!((epochs[0], epochs[epochs.len() - 1]), (0, last));
         assert!(epochs.is_sorted_by(|a, b| a < b));
+        assert!(log_spaced_epochs(10_000, 36).starts_with(&epochs[..epochs.len() - 1]));
     }
+    assert_eq!(log_spaced_epochs(500, 36).len(), 72);
 }

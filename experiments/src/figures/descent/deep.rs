@@ -6,11 +6,12 @@ use anyhow::Result;
 use lip_models::Architecture;
 
 use super::{guide, lines, multiples, test_and_train};
+use crate::data::DataSpec;
 use crate::figures::panels::{against_width, from_zero, series, width_axis};
 use crate::figures::{Drawing, Study, labels};
 use crate::plot::{Axis, Lines, Panel, Point, Series, Style};
-use crate::preset::Setting;
 use crate::results::{Results, Row};
+use crate::setting::Setting;
 use crate::sweep::Need;
 
 /// A procedure fits a training set if its mean train error is at most this.
@@ -21,23 +22,23 @@ const COMPLEXITY: &str = "effective_complexity";
 const ERRORS: [Need; 2] = [Need::TEST_ERROR.over_epochs(), Need::TRAIN_ERROR.over_epochs()];
 
 pub fn figure(study: &mut Study) -> Result<Drawing> {
-    study.keep_first_datasets();
+    let mut settings = study.settings_on_first_datasets()?;
     if !study.arguments.overrides.names_networks() {
-        study.settings.retain(|setting| matches!(setting.architecture, Architecture::ConvNet { .. }));
+        settings.retain(|setting| matches!(setting.architecture, Architecture::ConvNet { .. }));
     }
     let mut drawing = Drawing::default();
-    for whole in study.results(&ERRORS)? {
+    for whole in study.results(&settings, &ERRORS)? {
         // Wider networks cost the most, and their complexity would only be the whole set's size.
         let widest = 2 * whole.setting.widths[first_to_fit(&whole)];
         let smaller = |size| Setting {
-            train_size: Some(size),
-            main_noise: vec![whole.noise],
+            data: DataSpec { train_size: Some(size), ..whole.setting.data.clone() },
+            noise: vec![whole.noise],
             widths: whole.setting.widths.iter().copied().filter(|&width| width <= widest).collect(),
             ..whole.setting.clone()
         };
         let sizes =
             multiples(whole.train_count, &SHARES).into_iter().filter(|&size| size < whole.train_count);
-        let mut by_size = study.results_of(&sizes.map(smaller).collect::<Vec<_>>(), &ERRORS)?;
+        let mut by_size = study.results(&sizes.map(smaller).collect::<Vec<_>>(), &ERRORS)?;
         by_size.push(whole);
         let complexity = complexity(&by_size);
         if let Some(whole) = by_size.last_mut() {

@@ -11,8 +11,9 @@ use crate::figures::{Drawing, Study, labels};
 use crate::overrides::FitSetting;
 use crate::plot::{Axis, Lines, Panel, Point, Series, Style};
 use crate::preset::Preset;
-use crate::results::{Row, Table};
+use crate::results::Row;
 use crate::store;
+use crate::table::Table;
 
 /// The feature counts, as multiples of n. The last is the dimension of x.
 const GRID: [f64; 23] = [
@@ -34,7 +35,7 @@ const DENSITY: &str = "singular_value_density";
 const SMALLEST: &str = "smallest_singular_value";
 
 pub fn figure(study: &mut Study) -> Result<Drawing> {
-    let (overrides, out) = (&study.arguments.overrides, &study.arguments.out);
+    let (overrides, out) = (&study.arguments.overrides, &study.arguments.venue.out);
     let (train_size, trials) = match study.arguments.preset {
         Preset::Smoke => (20, 50),
         Preset::Quick => (100, 2000),
@@ -57,6 +58,7 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
         noise: None,
         loss: Loss::Squared,
         train_count: samples,
+        training: None,
         rows,
     };
 

@@ -12,8 +12,9 @@ use crate::data::{Data, DataSpec, Split, value_range};
 use crate::figures::{Study, labels};
 use crate::overrides::FitSetting;
 use crate::preset::Preset;
-use crate::results::{Row, Table};
+use crate::results::Row;
 use crate::store;
+use crate::table::Table;
 
 /// Inputs scaled so that the training values span [0, 1], as Belkin's pixels do, and one-hot targets.
 pub struct Problem {
@@ -115,8 +116,8 @@ impl Problem {
         request: &impl Serialize,
         fit: impl FnOnce() -> Result<Vec<Row>>,
     ) -> Result<Vec<Row>> {
-        let data = (&self.data.train_hash, self.data.hash(Split::Test), self.data.set.classes);
-        store::remembered_fit(&study.arguments.out, model, &(data, request), fit)
+        let data = (&self.data.provenance.sha256, self.data.hash(Split::Test), self.data.set.classes);
+        store::remembered_fit(&study.arguments.venue.out, model, &(data, request), fit)
     }
 
     pub fn table(&self, model: &str, options: &str, rows: Vec<Row>) -> Table {
@@ -127,6 +128,7 @@ impl Problem {
             noise: Some(self.spec.noise),
             loss: Loss::Squared,
             train_count: self.count(),
+            training: None,
             rows,
         }
     }

@@ -11,12 +11,12 @@ use crate::figures::panels::{from_zero, series};
 use crate::figures::{Drawing, Study, labels};
 use crate::measure::Metric;
 use crate::plot::{Axis, Lines, Panel, Style};
-use crate::preset::{Preset, Setting};
+use crate::preset::Preset;
 use crate::results::Results;
+use crate::setting::Setting;
 use crate::sweep::Need;
 
-const NEEDS: [Need; 5] = [
-    Need::TEST_ERROR,
+const NEEDS: [Need; 4] = [
     Need::of(Metric::Loss),
     Need::of(Metric::Loss).on(Split::Test),
     Need::of(Metric::Lipschitz),
@@ -31,23 +31,23 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
             matches!(setting.architecture, Architecture::Mlp { .. }),
             "this figure is about the MLP only"
         );
-        for &noise in &setting.main_noise {
+        for &noise in &setting.noise {
             let standardised =
-                study.sweep.data(&DataSpec::new(setting.source.clone(), setting.train_size, noise))?;
+                study.sweep.data(&DataSpec::new(setting.source().clone(), setting.data.train_size, noise))?;
             let (threshold, (_, span)) =
                 (threshold(&standardised.set), value_range(&standardised.set.train)?);
             let widths =
                 if setting.widths.is_empty() { multiples(threshold, grid) } else { setting.widths.clone() };
-            let fresh = Setting { widths, main_noise: vec![noise], ..setting.clone() };
+            let fresh = Setting { widths, noise: vec![noise], ..setting.clone() };
             let chain: Vec<usize> = fresh.widths.iter().copied().filter(|&width| width < threshold).collect();
             let reusing = Setting { reusing: chain.clone(), ..fresh.clone() };
 
-            let mut pair = study.results_of(&[fresh], &NEEDS)?;
+            let mut pair = study.results(&[fresh], &NEEDS)?;
             // A width at a time, so that no core waits for the network that its own starts from.
             for width in chain {
-                study.results_of(&[Setting { widths: vec![width], ..reusing.clone() }], &[])?;
+                study.results(&[Setting { widths: vec![width], ..reusing.clone() }], &[])?;
             }
-            pair.extend(study.results_of(&[reusing], &NEEDS)?);
+            pair.extend(study.results(&[reusing], &NEEDS)?);
             pair.iter_mut().for_each(|results| standardise_lipschitz(results, span));
             drawing.columns.extend(columns(&pair, threshold));
             drawing.results.extend(pair);
@@ -72,17 +72,12 @@ fn preset(preset: Preset) -> (Setting, &'static [f64]) {
             (Source::Mnist, 4000, 6000, 0.01, 1, &[0.08, 0.16, 0.3, 0.47, 0.63, 0.8, 0.96, 1.2, 2.0, 4.0])
         }
     };
+    // From Glorot's start, standardised pixels or an abrupt first rate switch most units off for good.
+    let data = DataSpec { unit_range: true, ..DataSpec::new(source, Some(train_size), 0.0) };
     let setting = Setting {
-        source,
-        train_size: Some(train_size),
-        noise_levels: vec![0.0],
-        main_noise: vec![0.0],
         widths: Vec::new(),
         seeds: (0..seeds).collect(),
         epochs,
-        checkpoints: 8,
-        // From Glorot's start, standardised pixels or an abrupt first rate switch most units off for good.
-        unit_range: true,
         training: Settings {
             rate,
             momentum: 0.95,
@@ -90,7 +85,7 @@ fn preset(preset: Preset) -> (Setting, &'static [f64]) {
             loss: Loss::Squared,
             ..Settings::default()
         },
-        ..Setting::paper(Architecture::Mlp { init: Init::Glorot })
+        ..Setting::new(Architecture::Mlp { init: Init::Glorot }, data)
     };
     (setting, grid)
 }
@@ -118,7 +113,7 @@ fn columns(pair: &[Results], threshold: usize) -> [Vec<Panel>; 3] {
             notes.extend((!note.is_empty()).then(|| format!("{label}: {note}")));
         }
         let title =
-            format!("MLP, {}, {}", labels::dataset(&pair[0].setting.source), labels::noise(pair[0].noise));
+            format!("MLP, {}, {}", labels::dataset(pair[0].setting.source()), labels::noise(pair[0].noise));
         Panel { note: notes.join("\n"), ..lines(&title, Axis::log("hidden units"), y, content) }
     };
     [

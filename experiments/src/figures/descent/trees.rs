@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use lip_models::classical::{Boosting, Forest, Mat, Tree, TreeData, TreeOptions};
-use lip_training::log_spaced_epochs;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -10,10 +9,12 @@ use super::problem::{self, Problem};
 use super::{SQUARED_LOSS, guide, lines, test_and_train};
 use crate::figures::panels::from_zero;
 use crate::figures::{Drawing, Study};
+use crate::overrides::MOST_EPOCHS;
 use crate::plot::{Axis, Lines, Panel};
 use crate::preset::Preset;
 use crate::progress::Progress;
-use crate::results::{Row, Table};
+use crate::results::Row;
+use crate::table::Table;
 
 const TREE: &str = "tree";
 const FOREST: &str = "forest";
@@ -47,6 +48,8 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
         Preset::Paper => (1000, 20),
     };
     let members = log_spaced(overrides.members().unwrap_or(members), SECOND_POINTS);
+    let are_few = setting.widths.iter().all(|&width| width as u64 <= MOST_EPOCHS);
+    anyhow::ensure!(are_few, "the limit on leaves and rounds is {MOST_EPOCHS}");
     let problems = Problem::all(study, &setting)?;
 
     let mut drawing = Drawing::default();
@@ -169,9 +172,15 @@ fn column(problem: &Problem, table: &Table) -> Vec<Panel> {
     vec![panel("error", "error"), panel("loss", SQUARED_LOSS)]
 }
 
-/// At most `points` numbers from 1 to `last`.
+/// At most `points` numbers from 1 to `last`, spaced as evenly in log as whole numbers allow.
 fn log_spaced(last: usize, points: usize) -> Vec<usize> {
-    log_spaced_epochs(last, points + 1).split_off(1)
+    let mut numbers = vec![1];
+    for steps_left in (1..points.min(last)).rev() {
+        let previous = numbers[numbers.len() - 1];
+        let geometric = previous as f64 * (last as f64 / previous as f64).powf(1.0 / steps_left as f64);
+        numbers.push((geometric.round() as usize).clamp(previous + 1, last - steps_left + 1));
+    }
+    numbers
 }
 
 fn last(rising: &[usize]) -> usize {

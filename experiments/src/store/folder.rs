@@ -1,0 +1,108 @@
+//! A folder that one process at a time may change.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{all_entries, file_name, make_folder, remove_if_there, write};
+use crate::progress::say;
+
+const LOCK: &str = ".lock";
+const FAILURE: &str = "failure.txt";
+pub(super) const CHECKPOINTS: &str = "checkpoints";
+pub(super) const MEASUREMENTS: &str = "measurements";
+
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+/// The right to change a folder. The system takes it back when the process ends, however it ends.
+pub struct Lock(#[allow(dead_code, reason = "closing it unlocks it")] File);
+
+impl Folder {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn name(&self) -> String {
+        file_name(&self.0)
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// The files of its measurements.
+    pub fn measurements(&self) -> PathBuf {
+        self.join(MEASUREMENTS)
+    }
+
+    /// `None` if another process has it.
+    pub fn try_lock(&self) -> Result<Option<Lock>> {
+        let file = self.lock_file()?;
+        match file.try_lock() {
+            Ok(()) => self.take_over(file).map(Some),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| self.cannot_lock()),
+        }
+    }
+
+    /// Waits for any other process that has it.
+    pub fn lock(&self) -> Result<Lock> {
+        if let Some(lock) = self.try_lock()? {
+            return Ok(lock);
+        }
+        say(format_args!("waiting for another process, which works on {}", self.0.display()));
+        let file = self.lock_file()?;
+        file.lock().with_context(|| self.cannot_lock())?;
+        self.take_over(file)
+    }
+
+    pub fn is_locked(&self) -> bool {
+        File::open(self.join(LOCK))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Why the last attempt on it failed, if it did.
+    pub fn failure(&self) -> Option<String> {
+        std::fs::read_to_string(self.join(FAILURE)).ok()
+    }
+
+    /// Does some work on it, and notes down a failure.
+    pub fn attempt<T>(&self, _: &Lock, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let note = self.join(FAILURE);
+        remove_if_there(&note)?;
+        // On a full disk there is no room for the note, and the first error is the one to tell.
+        work().inspect_err(|error| _ = write(&note, format!("{error:#}\n").as_bytes()))
+    }
+
+    fn lock_file(&self) -> Result<File> {
+        make_folder(&self.0)?;
+        File::create(self.join(LOCK)).with_context(|| self.cannot_lock())
+    }
+
+    fn cannot_lock(&self) -> String {
+        format!("cannot lock {}", self.join(LOCK).display())
+    }
+
+    /// Removes what a killed process was writing: atomic writes go through `.NAME.` and six random characters.
+    fn take_over(&self, file: File) -> Result<Lock> {
+        for folder in [self.0.clone(), self.join(CHECKPOINTS), self.measurements()] {
+            for path in all_entries(&folder)? {
+                let name = file_name(&path);
+                let is_partial = name.rsplit_once('.').is_some_and(|(target, random)| {
+                    let is_ours = [".json", ".safetensors", FAILURE].iter().any(|end| target.ends_with(end));
+                    is_ours && target.starts_with('.') && random.len() == 6
+                });
+                if is_partial {
+                    remove_if_there(&path)?;
+                }
+            }
+        }
+        Ok(Lock(file))
+    }
+}

@@ -1,0 +1,121 @@
+//! Training and measuring many runs on examples, and gathering their results.
+
+mod job;
+mod learner;
+mod measured;
+mod need;
+mod spec;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+pub use learner::Training;
+use lip_autodiff::Graph;
+use lip_models::Architecture;
+use lip_training::{DataSet, Source};
+pub use measured::stored_results;
+pub use need::Need;
+pub use spec::RunSpec;
+
+use self::job::{Plan, RunJob};
+use crate::data::{Data, DataSpec};
+use crate::jobs::{Dispatcher, Size};
+use crate::measure::Metric;
+use crate::results::Results;
+use crate::setting::Setting;
+use crate::store::Run;
+
+pub const MOST_RUNS: usize = 1_000_000;
+
+/// What works on a store, and the data loaded so far.
+pub struct Sweep {
+    pub dispatcher: Dispatcher,
+    data_dir: PathBuf,
+    loaded: HashMap<(Source, bool), DataSet>,
+    prepared: HashMap<String, Arc<Data>>,
+}
+
+impl Sweep {
+    pub fn new(dispatcher: Dispatcher, data_dir: PathBuf) -> Self {
+        Self { dispatcher, data_dir, loaded: HashMap::new(), prepared: HashMap::new() }
+    }
+
+    /// The results of each setting at each of its noise levels. Only what the store lacks is computed.
+    ///
+    /// The errors are always among them, as they place the threshold and are what the rest is compared with.
+    pub fn results(&mut self, settings: &[Setting], needs: &[Need]) -> Result<Vec<Results>> {
+        let count = settings.iter().map(Setting::run_count).fold(0, usize::saturating_add);
+        ensure!(count <= MOST_RUNS, "the sweep has {count} runs, but the limit is {MOST_RUNS}");
+        let needs = [needs, &[Need::TRAIN_ERROR, Need::TEST_ERROR]].concat();
+        let (mut results, mut jobs) = (Vec::new(), Vec::new());
+        for setting in settings {
+            check(setting, &needs)?;
+            for &noise in &setting.noise {
+                let data = self.data(&setting.data_with(noise))?;
+                self.add_jobs(setting, &needs, &data, &mut jobs)?;
+                results.push(Results::new(setting.clone(), &data.provenance));
+            }
+        }
+        self.dispatcher.run(&mut jobs)?;
+        let mut jobs = jobs.into_iter();
+        for Results { setting, rows, .. } in &mut results {
+            for mut job in jobs.by_ref().take(setting.widths.len() * setting.seeds.len()) {
+                rows.extend(job.rows.take().unwrap_or_else(|| vec![job.blank().failed()]));
+            }
+        }
+        Ok(results)
+    }
+
+    fn add_jobs(
+        &self,
+        setting: &Setting,
+        needs: &[Need],
+        data: &Arc<Data>,
+        jobs: &mut Vec<RunJob>,
+    ) -> Result<()> {
+        let plan = Arc::new(Plan::new(setting, needs, data.clone())?);
+        for &width in &setting.widths {
+            let graph = setting.architecture.at(width).graph(data.set.train.shape(), data.set.classes)?;
+            let size = Size {
+                family: setting.architecture.name(),
+                round_cost: pass_cost(&graph, data.set.train.count()),
+                bytes: plan.bytes(&graph, setting),
+            };
+            for &seed in &setting.seeds {
+                let spec = setting.run(&data.provenance, width, seed);
+                let run = Run::in_store(&self.dispatcher.out, spec, self.dispatcher.device.kind())?;
+                jobs.push(RunJob { run, plan: plan.clone(), size, rows: None });
+            }
+        }
+        Ok(())
+    }
+
+    /// Loaded and prepared only once.
+    pub fn data(&mut self, spec: &DataSpec) -> Result<Arc<Data>> {
+        let (key, origin) = (format!("{spec:?}"), (spec.source.clone(), spec.regression));
+        if !self.loaded.contains_key(&origin) {
+            self.loaded.insert(origin.clone(), spec.load(&self.data_dir)?);
+        }
+        if !self.prepared.contains_key(&key) {
+            self.prepared.insert(key.clone(), Arc::new(spec.prepare(&self.loaded[&origin], &self.data_dir)?));
+        }
+        Ok(self.prepared[&key].clone())
+    }
+}
+
+/// Refuses what would fail only once the training is over.
+fn check(setting: &Setting, needs: &[Need]) -> Result<()> {
+    let bounds_layers = |need: &&Need| matches!(need.metric, Metric::UpperBound | Metric::Theorems);
+    if let (Architecture::Vit(_), Some(need)) = (setting.architecture, needs.iter().find(bounds_layers)) {
+        anyhow::bail!("{} needs a bound on each layer, and attention has none", need.name());
+    }
+    setting.check()
+}
+
+/// Multiply-adds in thousands, with an allowance for each value that is stored and for each layer's overhead.
+fn pass_cost(graph: &Graph, samples: usize) -> u64 {
+    let layers = graph.layers().iter().map(|layer| layer.geometry.output.size() * layer.fan_in() + 2000);
+    ((layers.sum::<usize>() + 40 * graph.activation_count()) as u64 / 1000).saturating_mul(samples as u64)
+}

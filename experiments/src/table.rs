@@ -1,0 +1,144 @@
+//! The rows of any model with the settings that they share, and their CSV file.
+
+use anyhow::Result;
+use lip_autodiff::Loss;
+use lip_training::Settings;
+use statrs::statistics::{Data, OrderStatistics, RankTieBreaker, Statistics};
+
+use crate::plot::Point;
+use crate::results::{Results, Row, group, over_seeds};
+use crate::study::Rule;
+
+/// The settings that are neither the model, its data, its width nor its seed.
+pub const SETTINGS: [&str; 11] = [
+    "noise",
+    "loss",
+    "train_size",
+    "epochs",
+    "optimiser",
+    "rate",
+    "momentum",
+    "batch_size",
+    "warmup_epochs",
+    "weight_decay",
+    "augment",
+];
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub network: String,
+    /// With its options.
+    pub architecture: String,
+    pub dataset: String,
+    pub noise: Option<f64>,
+    pub loss: Loss,
+    /// 0 if nothing was fitted.
+    pub train_count: usize,
+    /// The epochs and the settings of networks that train in epochs.
+    pub training: Option<(usize, Settings)>,
+    pub rows: Vec<Row>,
+}
+
+impl Table {
+    /// A metric's final rows for the whole model.
+    pub fn finals<'a>(&'a self, metric: &'a str) -> impl Iterator<Item = &'a Row> {
+        self.rows.iter().filter(move |row| row.metric == metric && row.layer.is_empty() && self.is_final(row))
+    }
+
+    pub fn is_final(&self, row: &Row) -> bool {
+        self.training.is_none_or(|(epochs, _)| row.epoch == Some(epochs))
+    }
+
+    /// A metric against the widths that have a row for it.
+    pub fn curve(&self, metric: &str) -> Vec<Point> {
+        let groups = group(self.finals(metric), |row| row.width);
+        groups.iter().map(|(&width, rows)| over_seeds(width as f64, Some(rows))).collect()
+    }
+
+    /// As [`Results::threshold`].
+    pub fn threshold(&self) -> Option<usize> {
+        self.curve("train_error").iter().find(|point| point.y == 0.0).map(|point| point.x as usize)
+    }
+
+    /// The value of each of [`SETTINGS`]. Those that do not apply are empty.
+    pub fn settings(&self) -> [String; SETTINGS.len()] {
+        if self.train_count == 0 {
+            return Default::default();
+        }
+        let noise = self.noise.map_or(String::new(), |noise| noise.to_string());
+        let loss = if self.loss == Loss::Squared { "squared" } else { "cross-entropy" };
+        let trained = |value: fn(usize, Settings) -> String| {
+            self.training.map_or(String::new(), |(epochs, settings)| value(epochs, settings))
+        };
+        [
+            noise,
+            loss.into(),
+            self.train_count.to_string(),
+            trained(|epochs, _| epochs.to_string()),
+            trained(|_, settings| Rule(settings.optimiser).name().into()),
+            trained(|_, settings| settings.rate.to_string()),
+            trained(|_, settings| settings.momentum.to_string()),
+            trained(|_, settings| settings.batch_size.to_string()),
+            trained(|_, settings| settings.warmup_epochs.to_string()),
+            trained(|_, settings| settings.weight_decay.to_string()),
+            trained(|_, settings| settings.augment.to_string()),
+        ]
+    }
+}
+
+impl From<Results> for Table {
+    fn from(Results { setting, noise, train_count, rows }: Results) -> Self {
+        let reuse = if setting.reusing.is_empty() { "" } else { ",reuse" };
+        Self {
+            network: setting.architecture.name().into(),
+            architecture: format!("{}{reuse}", setting.architecture),
+            dataset: setting.source().to_string(),
+            noise: Some(noise),
+            loss: setting.training.loss,
+            train_count,
+            training: (train_count > 0).then_some((setting.epochs, setting.training)),
+            rows,
+        }
+    }
+}
+
+/// A spreadsheet would run a path that starts like a formula. With ./ it is the same path, and text.
+pub fn as_text(path: &str) -> String {
+    format!("{}{path}", if path.starts_with(['=', '+', '-', '@', '\t', '\r']) { "./" } else { "" })
+}
+
+/// Every row, as a tidy CSV file.
+pub fn csv(tables: &[Table]) -> Result<Vec<u8>> {
+    let mut file = csv::Writer::from_writer(Vec::new());
+    let columns = "network,dataset,noise,width,seed,epoch,layer,metric,value,std_error,remark,architecture";
+    file.write_record(columns.split(',').chain(SETTINGS.into_iter().skip(1)))?;
+    for table in tables {
+        let (dataset, [noise, settings @ ..]) = (as_text(&table.dataset), table.settings());
+        for Row { width, seed, epoch, layer, metric, value, std_error, remark } in &table.rows {
+            let run = (&table.network, &dataset, &noise, width, seed, epoch);
+            file.serialize((run, layer, metric, value, std_error, remark, &table.architecture, &settings))?;
+        }
+    }
+    Ok(file.into_inner()?)
+}
+
+/// Spearman's rank correlation. `None` for fewer than three pairs, or if a side is constant.
+pub fn spearman(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
+    let (x, y): (Vec<f64>, Vec<f64>) = pairs.filter(|(x, y)| !x.is_nan() && !y.is_nan()).unzip();
+    if x.len() < 3 {
+        return None;
+    }
+    let [x, y] = [x, y].map(|values| Data::new(values).ranks(RankTieBreaker::Average));
+    Some((&x).covariance(&y) / ((&x).std_dev() * (&y).std_dev())).filter(|rho| rho.is_finite())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn spearman_averages_tied_ranks() {
+        // Ranks 1, 2.5, 2.5, 4 against 1, 3, 2, 4 give 4.5 / √(4.5·5).
+        let rho = super::spearman([(1.0, 10.0), (2.0, 300.0), (2.0, 20.0), (9.0, 4000.0)].into_iter());
+        assert!((rho.unwrap() - 0.9f64.sqrt()).abs() < 1e-12);
+        assert_eq!(super::spearman([(1.0, 1.0), (1.0, 2.0), (1.0, 3.0)].into_iter()), None);
+    }
+}
