@@ -11,7 +11,6 @@ use crate::data::{DataSpec, Split};
 use crate::device::DeviceChoice;
 use crate::download::default_data_folder;
 use crate::measure::{Options, Subject};
-use crate::progress::say;
 use crate::store::Run;
 use crate::sweep::RunSpec;
 
@@ -139,7 +138,7 @@ impl Selection {
             crate::data::draw(count, self.options.samples.map_or(count, usize::from), self.options.seed);
         let examples = images.read(&pretrained, &read)?;
         if !images.is_labelled() {
-            say(format_args!(
+            crate::progress::say(format_args!(
                 "the images are in no folders of classes, so their labels are the model's predictions"
             ));
         }

@@ -77,7 +77,16 @@ pub struct Submission<'a> {
 impl Submission<'_> {
     pub fn submit(&self, options: &Options) -> Result<()> {
         let longest = longest_array(&output(Command::new("scontrol").args(["show", "config"]))?)?;
-        let folder = new_folder(&std::path::absolute(self.out.join("slurm"))?)?;
+        let parent = std::path::absolute(self.out.join("slurm"))?;
+        // Slurm reads the whole path of a log as a pattern. A % can be escaped there, and a backslash cannot.
+        let is_text = parent.to_str().is_some_and(|path| !path.contains('\\'));
+        ensure!(
+            is_text,
+            "Slurm cannot write logs to {}: choose an --out in UTF-8, without a backslash",
+            parent.display()
+        );
+        let folder = new_folder(&parent)?;
+        let log = |name| format!("--output={}/{name}.log", folder.to_string_lossy().replace('%', "%%"));
         store::write(&folder.join(RUNS), (self.runs.join("\n") + "\n").as_bytes())?;
         self.study.map(|text| store::write(&folder.join(STUDY), text.as_bytes())).transpose()?;
         store::write(&folder.join("job.sh"), &self.script(&folder)?)?;
@@ -106,11 +115,8 @@ impl Submission<'_> {
         let gpus = options.gpus.as_deref().or((self.device != DeviceChoice::Cpu).then_some("1"));
         let (mut stdout, mut arrays) = (std::io::stdout(), Vec::new());
         for (index, runs) in self.runs.chunks(longest).enumerate() {
-            let mut own = vec![
-                "--job-name=lip".into(),
-                "--output=%A_%a.log".into(),
-                format!("--array=0-{}", runs.len() - 1),
-            ];
+            let mut own =
+                vec!["--job-name=lip".into(), log("%A_%a"), format!("--array=0-{}", runs.len() - 1)];
             own.extend(gpus.map(|gpus| format!("--gpus={gpus}")));
             own.extend(options.cpus.map(|cpus| format!("--cpus-per-task={cpus}")));
             let id = sbatch(&own, Some(1 + index * longest))?;
@@ -118,7 +124,7 @@ impl Submission<'_> {
             arrays.push(id);
         }
         let after = format!("--dependency=afterany:{}", arrays.join(":"));
-        let id = sbatch(&["--job-name=lip-draw".into(), "--output=draw-%j.log".into(), after], None)?;
+        let id = sbatch(&["--job-name=lip-draw".into(), log("draw-%j"), after], None)?;
         Ok(writeln!(stdout, "job {id} draws when they are over\nthe logs are in {}", folder.display())?)
     }
 
