@@ -143,8 +143,8 @@ impl Chart {
     fn panel(&self, family: &[&Table]) -> Panel {
         let (against, varied) = (self.against, varied(family));
         let all_rows = || family.iter().flat_map(|table| &table.rows);
-        let names_width =
-            against != Against::Width && all_rows().map(|row| row.width).collect::<BTreeSet<_>>().len() > 1;
+        let widths: BTreeSet<usize> = all_rows().map(|row| row.width).collect();
+        let names_width = against != Against::Width && widths.len() > 1;
         let on_axis = against.setting();
 
         // Under its label, each curve has its first table, and its rows by their place on the axis.
@@ -163,12 +163,14 @@ impl Chart {
                 points.entry(against.place(&settings, row).to_bits()).or_default().push(row);
             }
         }
-        let mut lines = Lines::default();
+        // Where they can, curves of one width share a colour, and those of one setting a style.
+        let is_full = names_width && widths.len() <= COLOURS && order.len() <= 3 * widths.len();
+        let (mut lines, colours) = (Lines::default(), if is_full { widths.len() } else { COLOURS });
         for (index, label) in order.iter().take(MOST_CURVES).enumerate() {
             let (table, points) = &curves[label];
             let points = points.iter().map(|(&x, rows)| over_seeds(f64::from_bits(x), Some(rows))).collect();
-            let style = [Style::Solid, Style::Dashed, Style::Dotted][index / COLOURS];
-            lines.series.push(series(label, index % COLOURS, style, points));
+            let style = [Style::Solid, Style::Dashed, Style::Dotted][index / colours];
+            lines.series.push(series(label, index % colours, style, points));
             let threshold = table.threshold().filter(|_| against == Against::Width);
             lines.markers.extend(
                 threshold.map(|width| threshold_guide(width, (order.len() > 1).then_some(index % COLOURS))),
