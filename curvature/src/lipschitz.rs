@@ -10,9 +10,6 @@ use serde::{Deserialize, Serialize};
 use crate::vector::epsilon;
 use crate::{Error, Examples, Loss, Network, PerSample, Result, Tensor};
 
-/// An iteration takes about eight steps of two passes each, so forming JJᵀ is cheaper up to about here.
-const MOST_CLASSES_FOR_EXACT: usize = 24;
-
 /// The most values in one sample's Jacobian, where it is formed in full: that of ImageNet's models fits.
 pub(crate) const MOST_JACOBIAN_ENTRIES: usize = 1 << 28;
 
@@ -29,6 +26,11 @@ pub enum LipschitzMethod {
     GolubKahan,
     /// The paper's power method (its Eq. 9), which needs more of those steps.
     Power,
+}
+
+impl LipschitzMethod {
+    /// An iteration takes about eight steps of two passes each, so forming JJᵀ is cheaper up to about here.
+    pub const MOST_CLASSES_FOR_EXACT: usize = 24;
 }
 
 /// The options of [`lipschitz_with`].
@@ -72,7 +74,7 @@ pub fn lipschitz_with(network: &Network, inputs: &Tensor, options: &LipschitzOpt
     Examples::check_inputs(inputs)?;
     let classes = network.graph().output_count();
     let method = match options.method {
-        LipschitzMethod::Auto if classes <= MOST_CLASSES_FOR_EXACT => None,
+        LipschitzMethod::Auto if classes <= LipschitzMethod::MOST_CLASSES_FOR_EXACT => None,
         // A group holds 16 samples' Jacobians.
         LipschitzMethod::Exact => {
             check_jacobian_size(16 * classes * network.graph().input_shape().size()).map(|()| None)?

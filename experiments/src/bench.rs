@@ -1,5 +1,7 @@
 //! Timing the inner loops, on the cases that `peer/timings.py` times in PyTorch.
 
+mod work;
+
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
@@ -11,15 +13,17 @@ use lip_training::text::{Pairs, TextSettings, TextTrainer};
 use lip_training::{Settings, Trainer};
 use rand::Rng;
 use rand_distr::StandardNormal;
+use serde::Serialize;
 
 use crate::lanes::Lanes;
 use crate::overrides::Span;
 
 const BATCH: usize = 128;
-const SHAPE: Shape = Shape::new(3, 32, 32);
+/// The most values in a case's images: 4 GB.
+const MOST_INPUTS: usize = 1 << 30;
 /// A batch for translation has `BATCH` pairs of sentences of this length.
 const SENTENCE: usize = 32;
-const VOCABULARY: &str = "10000";
+const VOCABULARY: usize = 10_000;
 /// A GPU is waited for only at the end of an epoch, so a training step is timed as one of this many.
 const GPU_STEPS: usize = 50;
 /// The most steps in one epoch of a sweep: CIFAR's.
@@ -32,63 +36,106 @@ enum Job {
     Lipschitz,
     Hvp,
     Trace,
+    Noise,
     /// A training step of each width, side by side.
     Sweep,
 }
 
-/// `JOB:NETWORK:WIDTH[:CLASSES]`, on 128 random 3×32×32 images. A sweep has a range of widths.
+/// `JOB:NETWORK:WIDTH[:CLASSES[:SIDE[:SAMPLES]]]` on random images, or `peak`. A sweep has a range of widths.
 #[derive(Clone, Debug)]
 pub struct Case {
-    /// The case as it was written.
-    pub text: String,
+    text: String,
+    /// `None` is the processor's peak.
+    task: Option<Task>,
+}
+
+#[derive(Clone, Debug)]
+struct Task {
     job: Job,
     /// Empty for translation, which has a Transformer of `width` and as many tokens as `classes`.
     networks: Vec<NetworkSpec>,
     width: usize,
     classes: usize,
+    shape: Shape,
+    samples: usize,
+}
+
+/// One call of a case.
+#[derive(Debug, Serialize)]
+pub struct Timing<'a> {
+    case: &'a str,
+    ms: f64,
+    /// The floating-point operations that the call takes by the plainest method, where that is a fixed number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flop: Option<f64>,
 }
 
 impl FromStr for Case {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (job, name, width, classes) = match text.split(':').collect::<Vec<_>>()[..] {
-            [job, name @ "translation", width] => (job, name, width, VOCABULARY),
-            [job, name, width] => (job, name, width, "10"),
-            [job, name, width, classes] => (job, name, width, classes),
-            _ => bail!("write JOB:NETWORK:WIDTH[:CLASSES], as in train:convnet:14"),
-        };
-        let job = clap::ValueEnum::from_str(job, true)
-            .ok()
-            .context("the jobs are train, evaluate, lipschitz, hvp, trace and sweep")?;
-        let classes = classes.parse().unwrap_or(0);
-        ensure!(classes > 0, "the number of classes must be a whole number from 1");
-        if name == "translation" {
-            ensure!(
-                matches!(job, Job::Train) && classes > 1,
-                "translation has only the job train, on two tokens or more"
-            );
-            return Ok(Self { text: text.into(), job, networks: Vec::new(), width: width.parse()?, classes });
-        }
-        let networks = match job {
-            Job::Sweep => width
-                .parse::<Span>()?
-                .0
-                .map(|width| format!("{name}:{width}").parse())
-                .collect::<Result<_, _>>()?,
-            _ => vec![format!("{name}:{width}").parse()?],
-        };
-        Ok(Self { text: text.into(), job, networks, width: 0, classes })
+        Ok(Self { text: text.into(), task: (text != "peak").then(|| text.parse()).transpose()? })
     }
 }
 
 impl Case {
-    /// The time of one call in milliseconds, from calls that fill `budget`.
-    pub fn time(&self, lanes: &Lanes, budget: Duration) -> Result<f64> {
+    /// Times calls until they fill `budget`.
+    pub fn time(&self, lanes: &Lanes, budget: Duration) -> Result<Timing<'_>> {
+        let (ms, flop) = match &self.task {
+            Some(task) => (task.time(lanes, budget)?, task.flop()?),
+            None => (median_ms(&Device::Cpu, budget, || Ok(work::at_peak()))?, Some(work::at_peak())),
+        };
+        Ok(Timing { case: &self.text, ms, flop })
+    }
+}
+
+impl FromStr for Task {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts: Vec<_> = text.split(':').collect();
+        let ([job, name, width, sizes @ ..], ..=6) = (&parts[..], parts.len()) else {
+            bail!("write JOB:NETWORK:WIDTH[:CLASSES[:SIDE[:SAMPLES]]], as in train:convnet:14")
+        };
+        let job = clap::ValueEnum::from_str(job, true)
+            .ok()
+            .context("the jobs are train, evaluate, lipschitz, hvp, trace, noise and sweep")?;
+        let size = |index: usize, what: &str, usual: usize| {
+            let size = sizes.get(index).map_or(Ok(usual), |size| size.parse()).ok();
+            size.filter(|&size| size > 0).with_context(|| format!("{what} must be a whole number from 1"))
+        };
+        let translates = *name == "translation";
+        let classes = size(0, "the number of classes", if translates { VOCABULARY } else { 10 })?;
+        let (side, samples) = (size(1, "the images' side", 32)?, size(2, "the number of samples", BATCH)?);
+        let shape = Shape::new(3, side, side);
+        ensure!(shape.size().saturating_mul(samples) <= MOST_INPUTS, "the images would take over 4 GB");
+        let spec = |width: &dyn std::fmt::Display| format!("{name}:{width}").parse();
+        let (networks, width) = match job {
+            _ if translates => {
+                ensure!(
+                    matches!(job, Job::Train) && classes > 1 && sizes.len() <= 1,
+                    "write train:translation:WIDTH[:VOCABULARY], with two tokens or more"
+                );
+                (Vec::new(), width.parse()?)
+            }
+            Job::Sweep => (width.parse::<Span>()?.0.map(|width| spec(&width)).collect::<Result<_, _>>()?, 0),
+            _ => (vec![spec(width)?], 0),
+        };
+        Ok(Self { job, networks, width, classes, shape, samples })
+    }
+}
+
+impl Task {
+    /// The time of one call in milliseconds.
+    fn time(&self, lanes: &Lanes, budget: Duration) -> Result<f64> {
         let (device, loss) = (lanes.first(), Loss::CrossEntropy);
         let Some(&spec) = self.networks.first() else { return self.time_translation(device, budget) };
         let (network, examples) = self.draw(spec, device)?;
-        let hessian = Curvature::new(&network, &examples, loss, Matrix::Hessian)?;
+        let curvature = |matrix| Curvature::new(&network, &examples, loss, matrix);
+        let time_product = |matrix: Curvature<'_>| {
+            let direction = Tensor::new(normal("direction", matrix.dimension()), device)?;
+            median_ms(device, budget, || Ok(matrix.product(&direction)?))
+        };
         match self.job {
             Job::Evaluate => {
                 median_ms(device, budget, || Ok(lip_curvature::scores(&network, &examples, loss)?))
@@ -96,18 +143,27 @@ impl Case {
             Job::Lipschitz => {
                 median_ms(device, budget, || Ok(lip_curvature::lipschitz(&network, examples.inputs())?))
             }
-            Job::Hvp => {
-                let direction = Tensor::new(normal("direction", hessian.dimension()), device)?;
-                median_ms(device, budget, || Ok(hessian.product(&direction)?))
+            Job::Hvp => time_product(curvature(Matrix::Hessian)?),
+            Job::Noise => time_product(curvature(Matrix::GradientNoise)?),
+            Job::Trace => {
+                let matrix = curvature(Matrix::GaussNewton)?;
+                median_ms(device, budget, || Ok(matrix.trace(TraceMethod::Exact, 0)?))
             }
-            Job::Trace => median_ms(device, budget, || Ok(hessian.trace(TraceMethod::Exact, 0)?)),
             Job::Train => {
-                let (mut trainer, steps) = (trainer(network)?, if device.is_cpu() { 1 } else { GPU_STEPS });
-                let order = batches(steps);
-                Ok(median_ms(device, budget, || Ok(trainer.steps(&examples, &order)?))? / steps as f64)
+                let rounds = if device.is_cpu() { 1 } else { (GPU_STEPS * BATCH).div_ceil(self.samples.max(BATCH)) };
+                let (mut trainer, order) = (self.trainer(network)?, self.order(rounds));
+                Ok(median_ms(device, budget, || Ok(trainer.steps(&examples, &order)?))? / rounds as f64)
             }
             Job::Sweep => self.time_sweep(lanes, budget),
         }
+    }
+
+    fn flop(&self) -> Result<Option<f64>> {
+        let each = self.networks.iter().map(|spec| {
+            let flop = work::per_sample(&spec.graph(self.shape, self.classes)?, self.job);
+            Ok(flop.map(|flop| flop * self.samples as f64))
+        });
+        if self.networks.is_empty() { Ok(None) } else { each.sum() }
     }
 
     fn time_translation(&self, device: &Device, budget: Duration) -> Result<f64> {
@@ -135,10 +191,10 @@ impl Case {
                 |spec| spec.width as u64,
                 |spec, lane| {
                     let (network, examples) = self.draw(spec, lane.device)?;
-                    let mut trainer = trainer(network)?;
+                    let mut trainer = self.trainer(network)?;
                     for done in (0..steps).step_by(EPOCH_STEPS) {
                         trainer.set_threads(lane.threads());
-                        trainer.steps(&examples, &batches(EPOCH_STEPS.min(steps - done)))?;
+                        trainer.steps(&examples, &self.order(EPOCH_STEPS.min(steps - done)))?;
                     }
                     Ok(())
                 },
@@ -154,10 +210,10 @@ impl Case {
     }
 
     fn draw(&self, spec: NetworkSpec, device: &Device) -> Result<(Network, Examples)> {
-        let graph = spec.graph(SHAPE, self.classes)?;
-        let inputs = Tensor::from_vec(normal("inputs", BATCH * SHAPE.size()), (BATCH, 3, 32, 32), device)?;
-        let examples =
-            Examples::new(&inputs, (0..BATCH).map(|sample| (sample % self.classes) as u32).collect())?;
+        let (graph, Self { shape, samples, classes, .. }) = (spec.graph(self.shape, self.classes)?, self);
+        let dims = (*samples, shape.channels, shape.height, shape.width);
+        let inputs = Tensor::from_vec(normal("inputs", samples * shape.size()), dims, device)?;
+        let examples = Examples::new(&inputs, (0..*samples).map(|sample| (sample % classes) as u32).collect())?;
         // Dense weights of the usual size keep every path alive, where Fixup's zeros would not.
         let mut weights = normal("weights", graph.parameter_count());
         for layer in graph.layers() {
@@ -167,19 +223,20 @@ impl Case {
         }
         Ok((Network::new(graph, &Tensor::new(weights, device)?)?, examples))
     }
+
+    fn trainer(&self, network: Network) -> Result<Trainer> {
+        let batch_size = BATCH.min(self.samples);
+        Ok(Trainer::new(network, Settings { rate: 1e-4, batch_size, ..Settings::default() })?)
+    }
+
+    /// All samples, over and over.
+    fn order(&self, rounds: usize) -> Vec<usize> {
+        (0..self.samples).cycle().take(rounds * self.samples).collect()
+    }
 }
 
 fn normal(purpose: &str, count: usize) -> Vec<f32> {
     random::stream(0, purpose, 0).sample_iter(StandardNormal).take(count).collect()
-}
-
-fn trainer(network: Network) -> Result<Trainer> {
-    Ok(Trainer::new(network, Settings { rate: 1e-4, batch_size: BATCH, ..Settings::default() })?)
-}
-
-/// The one batch, over and over.
-fn batches(steps: usize) -> Vec<usize> {
-    (0..BATCH).cycle().take(steps * BATCH).collect()
 }
 
 fn median_ms<T>(device: &Device, budget: Duration, mut call: impl FnMut() -> Result<T>) -> Result<f64> {
@@ -189,12 +246,13 @@ fn median_ms<T>(device: &Device, budget: Duration, mut call: impl FnMut() -> Res
         device.synchronize()?;
         anyhow::Ok(start.elapsed())
     };
-    timed()?;
-    timed()?;
+    if timed()? < budget {
+        timed()?;
+    }
     let (mut times, start) = (Vec::new(), Instant::now());
     while times.len() < 3 || start.elapsed() < budget {
         times.push(timed()?);
     }
     times.sort();
-    Ok(times[times.len() / 2].as_micros() as f64 / 1e3)
+    Ok(times[times.len() / 2].as_nanos() as f64 / 1e6)
 }

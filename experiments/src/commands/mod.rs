@@ -61,7 +61,8 @@ pub enum Command {
     },
     /// Time the inner loops, and print a line of JSON for each case
     Bench {
-        /// JOB:NETWORK:WIDTH[:CLASSES], where JOB is train, evaluate, lipschitz, hvp or trace; or sweep:NETWORK:FIRST-LAST
+        /// JOB:NETWORK:WIDTH[:CLASSES[:SIDE[:SAMPLES]]], where JOB is train, evaluate, lipschitz, hvp, trace or noise;
+        /// sweep:NETWORK:FIRST-LAST; or peak
         #[arg(required = true)]
         cases: Vec<bench::Case>,
         /// The time to spend on each case
@@ -113,7 +114,7 @@ impl Command {
                 let budget = Duration::try_from_secs_f64(seconds).context("--seconds")?;
                 let lanes = device.lanes()?;
                 cases.iter().try_for_each(|case| {
-                    let line = serde_json::json!({ "case": case.text, "ms": case.time(&lanes, budget)? });
+                    let line = serde_json::to_string(&case.time(&lanes, budget)?)?;
                     Ok(writeln!(std::io::stdout(), "{line}")?)
                 })
             }

@@ -122,10 +122,12 @@ fn the_cpu_passes_the_self_test() {
 #[test]
 fn bench_prints_a_line_for_each_case() {
     let cases =
-        ["train:convnet:1", "lipschitz:resnet18:1", "hvp:mlp:2", "trace:convnet:1:3", "sweep:mlp:1-3"];
+        ["train:convnet:1", "lipschitz:resnet18:1", "hvp:mlp:2", "trace:convnet:1:3", "sweep:mlp:1-3", "noise:convnet:1:3:8:5", "peak"];
     let printed = Desk::new().run(&format!("lip bench --seconds 0 {}", cases.join(" ")));
     let lines: Vec<serde_json::Value> =
         printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(lines.iter().map(|line| line["case"].as_str().unwrap()).collect::<Vec<_>>(), cases);
     assert!(lines.iter().all(|line| line["ms"].as_f64().unwrap() > 0.0));
+    // Of a Hessian product's eight multiplications by a layer, three remain at the first.
+    assert_eq!(lines[2]["flop"], f64::from(2 * 128 * (3 * 3072 * 2 + 8 * 2 * 10)));
 }
