@@ -150,7 +150,8 @@ impl Task {
                 median_ms(device, budget, || Ok(matrix.trace(TraceMethod::Exact, 0)?))
             }
             Job::Train => {
-                let rounds = if device.is_cpu() { 1 } else { (GPU_STEPS * BATCH).div_ceil(self.samples.max(BATCH)) };
+                let rounds =
+                    if device.is_cpu() { 1 } else { (GPU_STEPS * BATCH).div_ceil(self.samples.max(BATCH)) };
                 let (mut trainer, order) = (self.trainer(network)?, self.order(rounds));
                 Ok(median_ms(device, budget, || Ok(trainer.steps(&examples, &order)?))? / rounds as f64)
             }
@@ -213,7 +214,8 @@ impl Task {
         let (graph, Self { shape, samples, classes, .. }) = (spec.graph(self.shape, self.classes)?, self);
         let dims = (*samples, shape.channels, shape.height, shape.width);
         let inputs = Tensor::from_vec(normal("inputs", samples * shape.size()), dims, device)?;
-        let examples = Examples::new(&inputs, (0..*samples).map(|sample| (sample % classes) as u32).collect())?;
+        let examples =
+            Examples::new(&inputs, (0..*samples).map(|sample| (sample % classes) as u32).collect())?;
         // Dense weights of the usual size keep every path alive, where Fixup's zeros would not.
         let mut weights = normal("weights", graph.parameter_count());
         for layer in graph.layers() {

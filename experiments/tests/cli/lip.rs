@@ -121,8 +121,15 @@ fn the_cpu_passes_the_self_test() {
 
 #[test]
 fn bench_prints_a_line_for_each_case() {
-    let cases =
-        ["train:convnet:1", "lipschitz:resnet18:1", "hvp:mlp:2", "trace:convnet:1:3", "sweep:mlp:1-3", "noise:convnet:1:3:8:5", "peak"];
+    let cases = [
+        "train:convnet:1",
+        "lipschitz:resnet18:1",
+        "hvp:mlp:2",
+        "trace:convnet:1:3",
+        "sweep:mlp:1-3",
+        "noise:convnet:1:3:8:5",
+        "peak",
+    ];
     let printed = Desk::new().run(&format!("lip bench --seconds 0 {}", cases.join(" ")));
     let lines: Vec<serde_json::Value> =
         printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

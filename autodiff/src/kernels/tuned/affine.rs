@@ -2,7 +2,7 @@
 
 use super::direct::Direct;
 use super::panels::Panels;
-use super::weight_gradient::GradientPlan;
+use super::weight_gradient::{Connections, GradientPlan};
 use super::winograd::Tiling;
 use crate::kernels::Flow;
 use crate::{Affine, Geometry, Link, Shape, Window};
@@ -31,7 +31,7 @@ pub(super) struct Direction {
 }
 
 impl AffinePlan {
-    pub fn new(layer: &Affine, lanes: usize) -> Self {
+    pub fn new(layer: &Affine, lanes: usize, sheets: usize) -> Self {
         let Geometry { mut input, output, window } = layer.geometry;
         let mut links: Vec<Link> = layer.geometry.links().collect();
         // Taps that only ever see padding are not stored.
@@ -59,17 +59,21 @@ impl AffinePlan {
         let transposed = Panels { flow: Flow::Back, ..panels };
         let three_by_three =
             matches!(window, Window { height: 3, width: 3, stride: 1, padding: 0..=2 }) && taps == 9;
-        let tiling =
-            |panels| three_by_three.then(|| Tiling::if_faster(panels, layer.geometry, links.len())).flatten();
+        let tiling = |panels| {
+            three_by_three.then(|| Tiling::if_faster(panels, layer.geometry, links.len(), sheets)).flatten()
+        };
         let forward = Direction {
-            direct: Direct::new(panels, output.pixels(), links.iter().copied()),
+            direct: Direct::new(panels, [input, output], links.iter().copied(), sheets),
             winograd: tiling(panels),
         };
         let backward = Direction {
-            direct: Direct::new(transposed, input.pixels(), reversed),
+            direct: Direct::new(transposed, [output, input], reversed, sheets),
             winograd: tiling(transposed),
         };
-        let gradient = GradientPlan::new(input, output, taps, &links, forward.winograd.as_ref(), lanes);
+        let gradient = GradientPlan::new(
+            Connections { input, output, taps, links: &links, lanes, sheets },
+            forward.winograd.as_ref(),
+        );
         Self {
             layer: layer.clone(),
             input,

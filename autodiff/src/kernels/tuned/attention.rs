@@ -1,7 +1,7 @@
 //! Attention's products. Every sample has its own matrices, so both operands are whole vectors.
 
 use super::Scratch;
-use super::product::{ALL_LANES, Product, Repeat, Run, spaced_columns};
+use super::product::{ByLane, Product, Repeat, Run, spaced_columns};
 use super::simd::{Isa, Vector};
 use super::writer::Writer;
 use crate::kernels::{Heads, Side};
@@ -10,7 +10,7 @@ pub(super) fn attend<S: Isa>(
     heads: Heads,
     unknown: Side,
     [first, second]: [&[Vector<S>]; 2],
-    writer: &mut Writer<'_, S>,
+    writer: Writer<'_, S>,
     scratch: &mut Scratch<S>,
 ) {
     let Heads { count, width, queries, keys } = heads;
@@ -38,17 +38,6 @@ pub(super) fn attend<S: Isa>(
             }
         }
     };
-    let (a_step, a_panel, runs) = (a_step * S::LANES, S::LANES * S::LANES, &[Run { a: 0, b: 0, len: terms }]);
-    Product::<S, ALL_LANES> {
-        a,
-        rows,
-        a_step,
-        a_panel,
-        bias: None,
-        b: first,
-        b_step,
-        runs,
-        columns: &columns,
-    }
-    .write(repeat, 0, writer);
+    let (form, runs) = (ByLane { a_step, b_step }, &[Run { a: 0, b: 0, len: terms }]);
+    Product { form, a, rows, b: first, runs, columns: &columns }.write(repeat, writer);
 }

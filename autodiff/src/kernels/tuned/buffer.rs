@@ -18,11 +18,21 @@ pub(super) struct Image<S: Isa> {
     /// After a ReLU, the lanes of each vector that it switched off. Derivatives read these few bits, and
     /// leave the values out of the cache.
     pub off: Vec<u16>,
+    /// How many [sheets](super::sheets) hold samples.
+    pub sheets: usize,
 }
 
 impl<S: Isa> Default for Image<S> {
     fn default() -> Self {
-        Self { values: Vectors::default(), off: Vec::new() }
+        Self { values: Vectors::default(), off: Vec::new(), sheets: 1 }
+    }
+}
+
+impl<S: Isa> Image<S> {
+    /// Makes it so many sheets of `size` vectors.
+    pub fn stacked(&mut self, size: usize, sheets: usize) -> &mut [Vector<S>] {
+        self.sheets = sheets;
+        self.values.sized(sheets * size)
     }
 }
 

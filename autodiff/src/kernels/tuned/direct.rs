@@ -2,23 +2,30 @@
 
 use std::collections::BTreeMap;
 
+use super::buffer::Image;
 use super::panels::Panels;
 use super::product::{Column, Repeat, Run};
+use super::sheets::BySheet;
 use super::simd::{Isa, Vector};
 use super::writer::Writer;
-use crate::Link;
+use crate::{Link, Shape};
 
 /// A convolution or its adjoint.
 pub(super) struct Direct {
     panels: Panels,
     /// Written pixels that see the same taps: the interior, each border, each phase of a stride.
-    classes: Vec<(Vec<Run>, Vec<Column>)>,
+    classes: Vec<(Vec<Run>, BySheet<Column>)>,
 }
 
 impl Direct {
-    /// Each link's `output` is one of the `pixels` that are written.
-    pub fn new(panels: Panels, pixels: usize, links: impl Iterator<Item = Link>) -> Self {
-        let mut by_pixel = vec![Vec::new(); pixels];
+    /// Each link's `input` is a pixel of the first shape, and its `output` one of the second.
+    pub fn new(
+        panels: Panels,
+        [from, to]: [Shape; 2],
+        links: impl Iterator<Item = Link>,
+        sheets: usize,
+    ) -> Self {
+        let mut by_pixel = vec![Vec::new(); to.pixels()];
         links.for_each(|link| by_pixel[link.output].push((link.input, link.tap)));
         let mut classes: BTreeMap<Vec<Run>, Vec<Column>> = BTreeMap::new();
         let (read, written) = panels.read_and_written();
@@ -31,18 +38,30 @@ impl Direct {
                 .for_each(|(source, tap)| panels.extend_runs(&mut runs, tap, (source - first) * read));
             classes.entry(runs).or_default().push(Column { b: first * read, out: pixel * written });
         }
-        Self { panels, classes: classes.into_iter().collect() }
+        let moved = |column: &Column, sheet| Column {
+            b: column.b + sheet * from.size(),
+            out: column.out + sheet * to.size(),
+        };
+        let classes =
+            classes.into_iter().map(|(runs, columns)| (runs, BySheet::new(&columns, sheets, moved)));
+        Self { panels, classes: classes.collect() }
     }
 
     pub fn convolve<S: Isa>(
         &self,
         weights: &[Vector<S>],
         with_bias: bool,
-        from: &[Vector<S>],
-        writer: &mut Writer<'_, S>,
+        from: &Image<S>,
+        writer: Writer<'_, S>,
     ) {
         for (runs, columns) in &self.classes {
-            self.panels.multiply((weights, with_bias), from, (runs, columns), Repeat::ONCE, writer);
+            self.panels.multiply(
+                (weights, with_bias),
+                &from.values,
+                (runs, columns.of(from.sheets)),
+                Repeat::ONCE,
+                writer,
+            );
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Each sample's inner products among several activations.
 
 use super::buffer::Image;
+use super::product::pieces;
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
 
 /// Vectors of each activation that are multiplied before moving on, so that all of them stay in cache.
@@ -34,26 +35,34 @@ pub(super) fn carry<S: Isa>(totals: &mut [f64; MAX_LANES], addend: Lanes<S>) {
 
 pub(super) fn gram<S: Isa>(simd: S, buffers: &[Image<S>], size: usize, rows: usize) -> Vec<f64> {
     let order = buffers.len();
+    let mut gram = Vec::with_capacity(rows * order * order);
+    for (sheet, rows) in pieces(rows, S::LANES).enumerate() {
+        let images: Vec<_> = buffers.iter().map(|buffer| &buffer.values[sheet * size..][..size]).collect();
+        let totals = lower_triangle(simd, &images, size);
+        for (lane, i) in (0..rows.len()).flat_map(|lane| (0..order).map(move |i| (lane, i))) {
+            gram.extend((0..order).map(|j| totals[i.max(j) * order + i.min(j)][lane]));
+        }
+    }
+    gram
+}
+
+fn lower_triangle<S: Isa>(simd: S, images: &[&[Vector<S>]], size: usize) -> Vec<[f64; MAX_LANES]> {
+    let order = images.len();
     let mut totals = vec![[0.0; MAX_LANES]; order * order];
     let mut sums = vec![Lanes::zero(simd); order * order];
     vectorised!(simd, {
-        for (chunk, start) in (0..size).step_by(CHUNK).enumerate() {
-            let end = size.min(start + CHUNK);
-            for (i, a) in buffers.iter().enumerate() {
-                for (b, sum) in buffers[..=i].iter().zip(&mut sums[i * order..]) {
-                    *sum = *sum + dot(simd, &a.values[start..end], &b.values[start..end]);
+        for (chunk, range) in pieces(size, CHUNK).enumerate() {
+            for (i, a) in images.iter().enumerate() {
+                for (b, sum) in images[..=i].iter().zip(&mut sums[i * order..]) {
+                    *sum = *sum + dot(simd, &a[range.clone()], &b[range.clone()]);
                 }
             }
-            if end == size || (chunk + 1) % CHUNKS_PER_CARRY == 0 {
+            if range.end == size || (chunk + 1) % CHUNKS_PER_CARRY == 0 {
                 for (totals, sum) in totals.iter_mut().zip(&mut sums) {
                     carry(totals, std::mem::replace(sum, Lanes::zero(simd)));
                 }
             }
         }
     });
-    let mut gram = Vec::with_capacity(rows * order * order);
-    for (lane, i) in (0..rows).flat_map(|lane| (0..order).map(move |i| (lane, i))) {
-        gram.extend((0..order).map(|j| totals[i.max(j) * order + i.min(j)][lane]));
-    }
-    gram
+    totals
 }

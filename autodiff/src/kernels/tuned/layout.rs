@@ -1,54 +1,84 @@
-//! Between rows of samples in C×H×W order and `[pixel][channel]` vectors.
+//! Between rows of samples in C×H×W order and `[sheet][pixel][channel]` vectors.
 
 use bytemuck::Zeroable;
 
-use super::buffer::Vectors;
-use super::simd::{Isa, Lanes, MAX_LANES, Vector, transpose, vectorised};
+use super::buffer::Image;
+use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
 use crate::Shape;
 
-/// For each value of a sample in C×H×W order, the vector that holds it.
-fn places(shape: Shape) -> impl Iterator<Item = usize> {
-    (0..shape.channels)
-        .flat_map(move |channel| (0..shape.pixels()).map(move |pixel| pixel * shape.channels + channel))
+/// Visits the values of a row, each with the float that holds it.
+#[inline(always)]
+fn visit_row<S: Isa, T>(
+    shape: Shape,
+    row: usize,
+    values: impl Iterator<Item = T>,
+    mut visit: impl FnMut(usize, T),
+) {
+    let first = row / S::LANES * shape.size() * S::LANES + row % S::LANES;
+    let mut place = 0;
+    for value in values {
+        visit(first + place * S::LANES, value);
+        place = next_place(shape, place);
+    }
 }
 
-pub(super) fn gather<S: Isa>(simd: S, inputs: &[f32], samples: &[usize], shape: Shape, to: &mut Vectors<S>) {
+/// The vector of a sample's next value.
+#[inline(always)]
+fn next_place(shape: Shape, place: usize) -> usize {
+    let next = place + shape.channels;
+    if next >= shape.size() { next + 1 - shape.size() } else { next }
+}
+
+pub(super) fn gather<S: Isa>(simd: S, inputs: &[f32], samples: &[usize], shape: Shape, to: &mut Image<S>) {
     let size = shape.size();
-    let to = to.sized(size);
-    let mut sources: [&[f32]; MAX_LANES] = [&[]; MAX_LANES];
-    sources.iter_mut().zip(samples).for_each(|(source, sample)| *source = &inputs[sample * size..][..size]);
-    vectorised!(simd, {
-        let mut place = 0;
-        for start in (0..size).step_by(S::LANES) {
+    let sheets = to.stacked(size, samples.len().div_ceil(S::LANES)).chunks_mut(size);
+    for (to, samples) in sheets.zip(samples.chunks(S::LANES)) {
+        let mut sources: [&[f32]; MAX_LANES] = [&[]; MAX_LANES];
+        sources
+            .iter_mut()
+            .zip(samples)
+            .for_each(|(source, sample)| *source = &inputs[sample * size..][..size]);
+        vectorised!(simd, {
+            let (shape, mut place) = (shape, 0);
             let mut rows = [Lanes::zero(simd).1; MAX_LANES];
-            for (row, source) in rows[..S::LANES].iter_mut().zip(&sources) {
-                *row = simd.partial_load_f32s(source.get(start..).unwrap_or(&[]));
-            }
-            for &values in &transpose(simd, rows)[..S::LANES.min(size - start)] {
-                to[place] = values;
-                place += shape.channels;
-                if place >= size {
-                    place -= size - 1;
+            let whole = if samples.len() == S::LANES { size - size % S::LANES } else { 0 };
+            for start in (0..size).step_by(S::LANES) {
+                if start < whole {
+                    for (row, source) in rows[..S::LANES].iter_mut().zip(&sources) {
+                        *row =
+                            bytemuck::pod_read_unaligned(bytemuck::cast_slice(&source[start..][..S::LANES]));
+                    }
+                } else {
+                    for (row, source) in rows[..S::LANES].iter_mut().zip(&sources) {
+                        *row = simd.partial_load_f32s(source.get(start..).unwrap_or(&[]));
+                    }
+                }
+                for (index, &values) in simd.transpose(rows)[..S::LANES].iter().enumerate() {
+                    if start + index < size {
+                        to[place] = values;
+                        place = next_place(shape, place);
+                    }
                 }
             }
-        }
-    });
+        });
+    }
 }
 
-pub(super) fn write<S: Isa>(values: &[f64], shape: Shape, to: &mut Vectors<S>) {
-    let to = to.sized(shape.size());
+pub(super) fn write<S: Isa>(values: &[f64], shape: Shape, to: &mut Image<S>) {
+    let rows = values.chunks(shape.size());
+    let to = to.stacked(shape.size(), rows.len().div_ceil(S::LANES).max(1));
     to.fill(Vector::<S>::zeroed());
     let to: &mut [f32] = bytemuck::cast_slice_mut(to);
-    for (lane, row) in values.chunks(shape.size()).enumerate() {
-        places(shape).zip(row).for_each(|(place, &value)| to[place * S::LANES + lane] = value as f32);
+    for (row, values) in rows.enumerate() {
+        visit_row::<S, _>(shape, row, values.iter(), |at, &value| to[at] = value as f32);
     }
 }
 
 pub(super) fn read<S: Isa>(from: &[Vector<S>], shape: Shape, rows: usize) -> Vec<f64> {
     let from: &[f32] = bytemuck::cast_slice(from);
-    let mut values = Vec::with_capacity(rows * shape.size());
-    for lane in 0..rows {
-        places(shape).for_each(|place| values.push(f64::from(from[place * S::LANES + lane])));
+    let mut values = vec![0.0; rows * shape.size()];
+    for (row, values) in values.chunks_mut(shape.size()).enumerate() {
+        visit_row::<S, _>(shape, row, values.iter_mut(), |at, value| *value = from[at].into());
     }
     values
 }

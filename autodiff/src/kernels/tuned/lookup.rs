@@ -34,7 +34,7 @@ pub(super) fn look_up<S: Isa>(
     sink: Sink<'_, Image<S>>,
 ) {
     let (shape, table): (_, &[f32]) = (plan.input, bytemuck::cast_slice(table));
-    let mut writer = Writer::new(simd, sink, shape.size());
+    let writer = Writer::new(simd, sink, shape.size());
     vectorised!(simd, {
         for pixel in 0..shape.pixels() {
             let starts = row_starts(plan, ids, tokens, pixel);

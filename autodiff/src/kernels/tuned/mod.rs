@@ -8,6 +8,7 @@ mod affine;
 mod attention;
 mod buffer;
 mod direct;
+mod direct_gradient;
 mod gram;
 mod layout;
 mod lookup;
@@ -16,6 +17,7 @@ mod panels;
 mod pool;
 mod product;
 mod scale;
+mod sheets;
 mod simd;
 mod smooth;
 mod weight_gradient;
@@ -31,6 +33,7 @@ use self::affine::AffinePlan;
 use self::buffer::{Image, Vectors};
 use self::pool::PoolPlan;
 use self::simd::{Isa, Lanes, vectorised};
+use self::weight_gradient::Operands;
 use self::weights::Weights;
 use self::writer::Writer;
 use super::{Convolution, Flow, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
@@ -44,7 +47,9 @@ type Compiler = Box<dyn FnOnce(&Arc<Graph>, &Tensor) -> Result<Box<dyn Runner>>>
 /// `None` if this processor lacks the instructions.
 pub(crate) fn find(set: InstructionSet) -> Option<Compiler> {
     fn compiler<S: Isa>(simd: S) -> Compiler {
-        Box::new(move |graph, model| Ok(Box::new(Program::new(Tuned(simd), graph, model)?)))
+        Box::new(move |graph, model| {
+            Ok(Box::new(Program::new(Tuned { simd, sheets: sheets::count(graph, S::LANES) }, graph, model)?))
+        })
     }
     match set {
         #[cfg(target_arch = "x86_64")]
@@ -58,11 +63,17 @@ pub(crate) fn find(set: InstructionSet) -> Option<Compiler> {
     }
 }
 
-struct Tuned<S>(S);
+struct Tuned<S> {
+    simd: S,
+    /// Of a full group.
+    sheets: usize,
+}
 
 struct Scratch<S: Isa> {
     inputs: Vectors<S>,
     outputs: Vectors<S>,
+    input_strips: Vectors<S>,
+    output_strips: Vectors<S>,
     transposed: Vectors<S>,
     sums: Vectors<S>,
     zeros: Vectors<S>,
@@ -70,13 +81,8 @@ struct Scratch<S: Isa> {
 
 impl<S: Isa> Default for Scratch<S> {
     fn default() -> Self {
-        Self {
-            inputs: Vectors::default(),
-            outputs: Vectors::default(),
-            transposed: Vectors::default(),
-            sums: Vectors::default(),
-            zeros: Vectors::default(),
-        }
+        let [inputs, outputs, input_strips, output_strips, transposed, sums, zeros] = Default::default();
+        Self { inputs, outputs, input_strips, output_strips, transposed, sums, zeros }
     }
 }
 
@@ -109,31 +115,31 @@ impl<S: Isa> Kernels for Tuned<S> {
     const THREADS_ITSELF: bool = false;
 
     fn group_size(&self, _: &Graph) -> usize {
-        S::LANES
+        self.sheets * S::LANES
     }
 
     fn plan_affine(&self, layer: &Affine) -> Result<AffinePlan> {
-        Ok(AffinePlan::new(layer, S::LANES))
+        Ok(AffinePlan::new(layer, S::LANES, self.sheets))
     }
 
     fn plan_pool(&self, geometry: Geometry) -> Result<PoolPlan> {
-        Ok(PoolPlan::new(geometry))
+        Ok(PoolPlan::new(geometry, self.sheets))
     }
 
     fn pack(&self, plans: &[AffinePlan], flat: &Tensor, to: &mut [Weights<S>], threads: usize) -> Result<()> {
         with_f32(flat, |flat| {
             on_threads(flat.len(), threads, |parallel| {
-                for_each(to, parallel, |layer, to| to.pack(self.0, &plans[layer], flat, parallel));
+                for_each(to, parallel, |layer, to| to.pack(self.simd, &plans[layer], flat, parallel));
             });
         })
     }
 
     fn load(&self, inputs: &Tensor, samples: &[usize], shape: Shape, to: &mut Image<S>) -> Result<()> {
-        with_f32(inputs, |inputs| layout::gather(self.0, inputs, samples, shape, &mut to.values))
+        with_f32(inputs, |inputs| layout::gather(self.simd, inputs, samples, shape, to))
     }
 
     fn write(&self, values: &[f64], shape: Shape, to: &mut Image<S>) -> Result<()> {
-        layout::write::<S>(values, shape, &mut to.values);
+        layout::write::<S>(values, shape, to);
         Ok(())
     }
 
@@ -155,12 +161,12 @@ impl<S: Isa> Kernels for Tuned<S> {
             _ => (&plan.forward, plan.output),
         };
         let with_bias = matches!(kind, Convolution::Affine(_));
-        let mut writer = Writer::new(self.0, sink, written.size());
+        let writer = Writer::stacked(self.simd, sink, written.size(), from.sheets);
         match &plan.winograd {
             Some(tiling) if kind != Convolution::Affine(Masks::Exact) => {
-                tiling.convolve(weights, with_bias, &from.values, &mut writer, scratch);
+                tiling.convolve(weights, with_bias, from, writer, scratch);
             }
-            _ => plan.direct.convolve(&weights.panels, with_bias, &from.values, &mut writer),
+            _ => plan.direct.convolve(&weights.panels, with_bias, from, writer),
         }
         Ok(())
     }
@@ -174,8 +180,8 @@ impl<S: Isa> Kernels for Tuned<S> {
         sink: Sink<'_, Image<S>>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let winners = maxima_of.map(|activation| plan.winners(self.0, &activation.values, &mut scratch.sums));
-        plan.apply(self.0, winners, flow, &from.values, sink);
+        let winners = maxima_of.map(|activation| plan.winners(self.simd, activation, &mut scratch.sums));
+        plan.apply(self.simd, winners, flow, from, sink);
         Ok(())
     }
 
@@ -189,7 +195,8 @@ impl<S: Isa> Kernels for Tuned<S> {
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
         let sum = sum.sized(plan.panels.total_len());
-        weight_gradient::add(self.0, plan, &x.values, &c.values, with_bias, sum, scratch);
+        Operands { simd: self.simd, x: &x.values, c: &c.values, sheets: x.sheets }
+            .add(plan, with_bias, sum, scratch);
         Ok(())
     }
 
@@ -201,7 +208,14 @@ impl<S: Isa> Kernels for Tuned<S> {
         rows: usize,
         scratch: &mut Scratch<S>,
     ) -> Result<Vec<[f64; 2]>> {
-        Ok(weight_gradient::norms(self.0, plan, &x.values, &c.values, scratch)[..rows].to_vec())
+        let mut norms = Vec::new();
+        for (x, c) in
+            x.values.chunks(plan.input.size()).zip(c.values.chunks(plan.output.size())).take(x.sheets)
+        {
+            norms.extend(&Operands { simd: self.simd, x, c, sheets: 1 }.norms(plan, scratch)[..S::LANES]);
+        }
+        norms.truncate(rows);
+        Ok(norms)
     }
 
     fn scale(
@@ -212,7 +226,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         sink: Sink<'_, Image<S>>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        scale::apply(self.0, &scaling, weights, &x.values, sink, scratch);
+        scale::apply(self.simd, &scaling, weights, &x.values, sink, scratch);
         Ok(())
     }
 
@@ -223,7 +237,13 @@ impl<S: Isa> Kernels for Tuned<S> {
         sum: &mut Vectors<S>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        scale::add_gradient(self.0, &scaling, x_and_c, sum.sized(scaling.plan.panels.total_len()), scratch);
+        scale::add_gradient(
+            self.simd,
+            &scaling,
+            x_and_c,
+            sum.sized(scaling.plan.panels.total_len()),
+            scratch,
+        );
         Ok(())
     }
 
@@ -234,7 +254,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         rows: usize,
         scratch: &mut Scratch<S>,
     ) -> Result<Vec<[f64; 2]>> {
-        Ok(scale::gradient_norms(self.0, &scaling, x_and_c, scratch)[..rows].to_vec())
+        Ok(scale::gradient_norms(self.simd, &scaling, x_and_c, scratch)[..rows].to_vec())
     }
 
     fn look_up(
@@ -245,7 +265,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         tokens: Tokens<'_, Image<S>>,
         sink: Sink<'_, Image<S>>,
     ) -> Result<()> {
-        lookup::look_up(self.0, plan, &table.panels, ids, &tokens, sink);
+        lookup::look_up(self.simd, plan, &table.panels, ids, &tokens, sink);
         Ok(())
     }
 
@@ -262,11 +282,10 @@ impl<S: Isa> Kernels for Tuned<S> {
     }
 
     fn shift(&self, shift: Shift, from: &Image<S>, sink: Sink<'_, Image<S>>) -> Result<()> {
-        let (simd, channels, factor) = (self.0, shift.to.channels, shift.factor as f32);
+        let (simd, channels, factor) = (self.simd, shift.to.channels, shift.factor as f32);
         let moved = shift.targets().start * channels..shift.targets().end * channels;
-        let mut writer = Writer::new(simd, sink, shift.to.size());
+        let writer = Writer::new(simd, sink, shift.to.size());
         vectorised!(simd, {
-            let mut writer = writer.reborrow();
             for at in 0..shift.to.size() {
                 let source = at.wrapping_add_signed(-shift.by * channels as isize);
                 writer.put(
@@ -290,8 +309,8 @@ impl<S: Isa> Kernels for Tuned<S> {
         sink: Sink<'_, Image<S>>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let mut writer = Writer::new(self.0, sink, heads.shape(unknown).size());
-        attention::attend(heads, unknown, [&first.values, &second.values], &mut writer, scratch);
+        let writer = Writer::new(self.simd, sink, heads.shape(unknown).size());
+        attention::attend(heads, unknown, [&first.values, &second.values], writer, scratch);
         Ok(())
     }
 
@@ -305,17 +324,17 @@ impl<S: Isa> Kernels for Tuned<S> {
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
         let step = step.try_map(|image| Ok::<_, crate::Error>(&image.values[..]))?;
-        smooth::Operands { simd: self.0, x: &x.values[..shape.size()], shape, step, tokens }
+        smooth::Operands { simd: self.simd, x: &x.values[..shape.size()], shape, step, tokens }
             .apply(function, sink, scratch);
         Ok(())
     }
 
     fn gram(&self, buffers: &[Image<S>], shape: Shape, rows: usize) -> Result<Vec<f64>> {
-        Ok(gram::gram(self.0, buffers, shape.size(), rows))
+        Ok(gram::gram(self.simd, buffers, shape.size(), rows))
     }
 
     fn drain_into(&self, sum: &mut Vectors<S>, part: &mut Vectors<S>, scale: f64) -> Result<()> {
-        let simd = self.0;
+        let simd = self.simd;
         let sum = sum.sized(part.len());
         vectorised!(simd, {
             for (sum, part) in sum.iter_mut().zip(part.iter_mut()) {
@@ -334,7 +353,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         let mut layers: Vec<_> = slices.zip(sums).collect();
         on_threads(len, threads, |parallel| {
             for_each(&mut layers, parallel, |layer, (flat, sum)| {
-                weights::drain(self.0, &plans[layer], sum, flat, parallel);
+                weights::drain(self.simd, &plans[layer], sum, flat, parallel);
             });
         });
         Ok(Tensor::from_vec(flat, len, &Device::Cpu)?)

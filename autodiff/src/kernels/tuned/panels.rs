@@ -3,7 +3,7 @@
 //! Weights come in panels of one vector's worth of units. A panel has a vector for each `[tap][input channel]`.
 //! Both directions read the same panels, which halves what a training step has to pack and keep in cache.
 
-use super::product::{Column, ONE_LANE, Product, Repeat, Run, WEIGHTS, extend_runs};
+use super::product::{AcrossLanes, Column, Packed, Product, Repeat, Run, extend_runs};
 use super::simd::{Isa, Vector};
 use super::writer::Writer;
 use crate::kernels::Flow;
@@ -52,16 +52,14 @@ impl Panels {
         b: &[Vector<S>],
         (runs, columns): (&[Run], &[Column]),
         repeat: Repeat,
-        writer: &mut Writer<'_, S>,
+        writer: Writer<'_, S>,
     ) {
-        let (rows, lanes) = (self.read_and_written().1, S::LANES);
+        let rows = self.read_and_written().1;
         if self.flow == Flow::Forward {
-            let (a_panel, bias) = (self.len * lanes, with_bias.then_some((self.len - 1) * lanes));
-            let product =
-                Product::<S, WEIGHTS> { a, rows, a_step: lanes, a_panel, bias, b, b_step: 1, runs, columns };
-            product.write(repeat, 0, writer);
+            let form = Packed { len: self.len, bias: with_bias.then_some((self.len - 1) * S::LANES) };
+            Product { form, a, rows, b, runs, columns }.write(repeat, writer);
         } else {
-            Product::<S, ONE_LANE>::across_lanes(a, rows, b, runs, columns).write(repeat, 0, writer);
+            Product { form: AcrossLanes, a, rows, b, runs, columns }.write(repeat, writer);
         }
     }
 }

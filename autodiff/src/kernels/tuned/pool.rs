@@ -1,50 +1,77 @@
 //! Pooling and its adjoint. Both gather, so that each result is written once, whatever the overlap.
 
+#![allow(unsafe_code, reason = "averages index without bounds checks, after one check per pixel")]
+
 use super::buffer::{Image, Vectors};
+use super::sheets::BySheet;
 use super::simd::{Isa, Lanes, Vector, vectorised};
 use super::writer::Writer;
 use crate::kernels::{Flow, Sink};
-use crate::{Geometry, Link};
+use crate::{Geometry, Link, Shape, Window};
 
 pub(super) struct PoolPlan {
     geometry: Geometry,
-    by_output: Vec<Vec<Link>>,
-    by_input: Vec<Vec<Link>>,
+    forward: Gather,
+    back: Gather,
+}
+
+/// What each written pixel of a sheet comes from.
+struct Gather {
+    links: Vec<Vec<Link>>,
+    /// If all have equally many links: where their other ends start.
+    sources: Option<BySheet<usize>>,
 }
 
 impl PoolPlan {
-    pub fn new(geometry: Geometry) -> Self {
-        let mut by_output = vec![Vec::new(); geometry.output.pixels()];
-        let mut by_input = vec![Vec::new(); geometry.input.pixels()];
-        for link in geometry.links() {
-            by_output[link.output].push(link);
-            by_input[link.input].push(link);
+    pub fn new(mut geometry: Geometry, sheets: usize) -> Self {
+        if geometry.window == Window::tiling(1) {
+            // A copy is as well one pixel with many channels.
+            geometry.input = Shape::new(geometry.input.size(), 1, 1);
+            geometry.output = geometry.input;
         }
-        Self { geometry, by_output, by_input }
+        let gather = |read: Shape, written: Shape, ends: fn(&Link) -> (usize, usize)| {
+            let mut links = vec![Vec::new(); written.pixels()];
+            geometry.links().for_each(|link| links[ends(&link).1].push(link));
+            let starts: Vec<_> = links.iter().flatten().map(|link| ends(link).0 * read.channels).collect();
+            let is_even = links.iter().all(|own| own.len() == links[0].len());
+            let sources =
+                is_even.then(|| BySheet::new(&starts, sheets, |start, sheet| start + sheet * read.size()));
+            Gather { links, sources }
+        };
+        let Geometry { input, output, .. } = geometry;
+        Self {
+            geometry,
+            forward: gather(input, output, |link| (link.input, link.output)),
+            back: gather(output, input, |link| (link.output, link.input)),
+        }
     }
 
     /// For each output, the tap of its first maximum, or of a NaN. The lanes hold integers.
     pub fn winners<'a, S: Isa>(
         &self,
         simd: S,
-        activation: &[Vector<S>],
+        activation: &Image<S>,
         to: &'a mut Vectors<S>,
     ) -> &'a [Vector<S>] {
-        let channels = self.geometry.input.channels;
-        let winners = to.sized(self.geometry.output.size());
+        let Geometry { input, output, .. } = self.geometry;
+        let (channels, winners) = (input.channels, to.sized(activation.sheets * output.size()));
         vectorised!(simd, {
-            for (links, winners) in self.by_output.iter().zip(winners.chunks_mut(channels)) {
-                for (channel, winner) in winners.iter_mut().enumerate() {
-                    let mut best = simd.splat_f32s(f32::NEG_INFINITY);
-                    let mut tap = simd.splat_u32s(links[0].tap as u32);
-                    for link in links {
-                        let value = activation[link.input * channels + channel];
-                        let is_nan = simd.not_m32s(simd.equal_f32s(value, value));
-                        let wins = simd.or_m32s(simd.greater_than_f32s(value, best), is_nan);
-                        best = simd.select_f32s(wins, value, best);
-                        tap = simd.select_u32s(wins, simd.splat_u32s(link.tap as u32), tap);
+            for (activation, winners) in
+                activation.values.chunks(input.size()).zip(winners.chunks_mut(output.size()))
+            {
+                for (links, winners) in self.forward.links.iter().zip(winners.chunks_mut(channels)) {
+                    for (channel, winner) in winners.iter_mut().enumerate() {
+                        let mut best = simd.splat_f32s(f32::NEG_INFINITY);
+                        let mut tap = simd.splat_u32s(links[0].tap as u32);
+                        for link in links {
+                            let value = activation[link.input * channels + channel];
+                            let is_nan = simd.not_m32s(simd.equal_f32s(value, value));
+                            let wins = simd.or_m32s(simd.greater_than_f32s(value, best), is_nan);
+                            best = simd.select_f32s(wins, value, best);
+                            tap = simd.select_u32s(wins, simd.splat_u32s(link.tap as u32), tap);
+                        }
+                        *winner = simd.transmute_f32s_u32s(tap);
                     }
-                    *winner = simd.transmute_f32s_u32s(tap);
                 }
             }
         });
@@ -56,52 +83,85 @@ impl PoolPlan {
         simd: S,
         winners: Option<&[Vector<S>]>,
         flow: Flow,
-        from: &[Vector<S>],
+        from: &Image<S>,
         sink: Sink<'_, Image<S>>,
     ) {
-        let channels = self.geometry.input.channels;
-        let share = 1.0 / self.geometry.window.taps() as f32;
-        let by_pixel = if flow == Flow::Forward { &self.by_output } else { &self.by_input };
-        let source = |link: &Link| channels * if flow == Flow::Forward { link.input } else { link.output };
-        let mut writer = Writer::new(simd, sink, by_pixel.len() * channels);
-        vectorised!(simd, {
-            let mut writer = writer.reborrow();
-            let zero = Lanes::zero(simd);
-            for (pixel, links) in by_pixel.iter().enumerate() {
-                let at = pixel * channels;
-                match (winners, &links[..]) {
-                    (None, [only]) => {
-                        for (channel, &value) in from[source(only)..][..channels].iter().enumerate() {
-                            writer.put(at + channel, [Lanes(simd, value) * share]);
-                        }
-                    }
-                    (None, _) => {
+        let Geometry { input, output, window } = self.geometry;
+        let (Gather { links, sources }, read, written) =
+            if flow == Flow::Forward { (&self.forward, input, output) } else { (&self.back, output, input) };
+        let (channels, share, sheets) = (input.channels, 1.0 / window.taps() as f32, from.sheets);
+        let writer = Writer::stacked(simd, sink, written.size(), sheets);
+        match (winners, sources.as_ref().map(|sources| sources.of(sheets)), links[0].len()) {
+            (None, Some(sources), 1) => average::<S, 1>(sources, 1, channels, share, &from.values, writer),
+            (None, Some(sources), 4) => average::<S, 4>(sources, 4, channels, share, &from.values, writer),
+            (None, Some(sources), count @ 1..) => {
+                average::<S, 0>(sources, count, channels, share, &from.values, writer)
+            }
+            _ => vectorised!(simd, {
+                let (writer, zero, mut at) = (writer, Lanes::zero(simd), 0);
+                for (sheet, from) in from.values.chunks(read.size()).take(sheets).enumerate() {
+                    let winners = winners.map(|winners| &winners[sheet * output.size()..]);
+                    for links in links {
                         for channel in 0..channels {
                             let mut sum = zero;
                             for link in links {
-                                sum = sum + Lanes(simd, from[source(link) + channel]);
+                                let source = if flow == Flow::Forward { link.input } else { link.output };
+                                let mut value = from[source * channels + channel];
+                                if let Some(winners) = winners {
+                                    let winner =
+                                        simd.transmute_u32s_f32s(winners[link.output * channels + channel]);
+                                    let won = simd.equal_u32s(winner, simd.splat_u32s(link.tap as u32));
+                                    value = simd.select_f32s(won, value, zero.1);
+                                }
+                                sum = sum + Lanes(simd, value);
                             }
-                            writer.put(at + channel, [sum * share]);
-                        }
-                    }
-                    (Some(winners), _) => {
-                        for channel in 0..channels {
-                            let mut sum = zero;
-                            for link in links {
-                                let winner =
-                                    simd.transmute_u32s_f32s(winners[link.output * channels + channel]);
-                                let won = simd.equal_u32s(winner, simd.splat_u32s(link.tap as u32));
-                                sum = sum
-                                    + Lanes(
-                                        simd,
-                                        simd.select_f32s(won, from[source(link) + channel], zero.1),
-                                    );
-                            }
-                            writer.put(at + channel, [sum]);
+                            writer.put(at, [if winners.is_some() { sum } else { sum * share }]);
+                            at += 1;
                         }
                     }
                 }
-            }
-        });
+            }),
+        }
     }
+}
+
+/// `share` times the sum of each pixel's `count` sources. Unless N is zero, it is that count as a constant.
+fn average<S: Isa, const N: usize>(
+    sources: &[usize],
+    count: usize,
+    channels: usize,
+    share: f32,
+    from: &[Vector<S>],
+    writer: Writer<'_, S>,
+) {
+    let simd = writer.simd;
+    assert!(sources.len() / count * channels <= writer.room() && channels <= from.len());
+    vectorised!(simd, {
+        let (count, channels, share, from) = (if N == 0 { count } else { N }, channels, share, from);
+        writer.specialised(
+            #[inline(always)]
+            |writer| {
+                let mut at = 0;
+                for sources in sources.chunks_exact(count) {
+                    for &source in sources {
+                        assert!(source <= from.len() - channels);
+                    }
+                    for channel in 0..channels {
+                        let mut sums = [Lanes::zero(simd); 2];
+                        // SAFETY: each source has its channels, and the writer has room, as asserted.
+                        unsafe {
+                            sums[0].1 = *from.get_unchecked(sources[0] + channel);
+                            for (index, source) in sources[1..].iter().enumerate() {
+                                let value = Lanes(simd, *from.get_unchecked(source + channel));
+                                sums = [if index == 0 { value } else { sums[1] + value }, sums[0]];
+                            }
+                            let sum = if count == 1 { sums[0] } else { sums[0] + sums[1] };
+                            writer.put_tile([at], [[sum * share]]);
+                        }
+                        at += 1;
+                    }
+                }
+            },
+        );
+    });
 }

@@ -3,7 +3,9 @@
 //! out[column.out + m] = Σ over runs, and over k within each, of A(m, k)·B(column, k).
 //! The runs say which stretches of the operands meet, so borders, strides and padding are only tables.
 
-#![allow(unsafe_code, reason = "the inner loop reads without bounds checks, after one check per product")]
+#![allow(unsafe_code, reason = "the inner loop reads without bounds checks, after one check per tile")]
+
+use std::ops::Range;
 
 use super::simd::{Isa, Lanes, Vector, vectorised};
 use super::writer::Writer;
@@ -23,34 +25,95 @@ pub(super) struct Column {
     pub out: usize,
 }
 
-/// A(m, k) is one float for all lanes, and consecutive rows are consecutive floats: packed weights.
-pub(super) const WEIGHTS: u8 = 0;
-/// A(m, k) is one float for all lanes, and consecutive rows are consecutive vectors: one sample's activations,
-/// or transposed weights.
-pub(super) const ONE_LANE: u8 = 1;
-/// A(m, k) is a whole vector, and consecutive rows are consecutive vectors: all samples' activations.
-pub(super) const ALL_LANES: u8 = 2;
+/// How the values of A lie in memory.
+pub(super) trait Form: Copy {
+    /// Whether rows lie side by side in panels of one vector's width. Otherwise they are consecutive vectors.
+    const IN_PANELS: bool = false;
+    /// Whether A(m, k) is a whole vector. Otherwise it is one float for all lanes.
+    const WHOLE_VECTORS: bool = false;
 
-/// How far ahead weights are prefetched. Wide layers stream theirs from main memory.
-const PREFETCH_VECTORS: usize = 64;
+    /// From one k to the next: floats of A, and vectors of B.
+    fn steps(self, lanes: usize) -> (usize, usize);
 
-/// The most rows in a tile. A tile of packed weights never straddles two panels.
-const TILE_ROWS: usize = 8;
+    /// The float at which a row starts.
+    #[inline(always)]
+    fn row_start(self, row: usize, lanes: usize) -> usize {
+        row * lanes
+    }
 
-/// `FORM` is one of the three constants above.
+    /// Where, in floats from a row's start, the value lies that its sums begin with.
+    #[inline(always)]
+    fn bias(self) -> Option<usize> {
+        None
+    }
+}
+
+/// Packed weights, in panels of `len` vectors.
 #[derive(Clone, Copy)]
-pub(super) struct Product<'a, S: Isa, const FORM: u8> {
+pub(super) struct Packed {
+    pub len: usize,
+    pub bias: Option<usize>,
+}
+
+impl Form for Packed {
+    const IN_PANELS: bool = true;
+
+    #[inline(always)]
+    fn steps(self, lanes: usize) -> (usize, usize) {
+        (lanes, 1)
+    }
+
+    #[inline(always)]
+    fn row_start(self, row: usize, lanes: usize) -> usize {
+        row / lanes * self.len.max(1) * lanes + row % lanes
+    }
+
+    #[inline(always)]
+    fn bias(self) -> Option<usize> {
+        self.bias
+    }
+}
+
+/// The sum runs across the lanes of A's vectors: over the samples, or over the units of packed weights.
+#[derive(Clone, Copy)]
+pub(super) struct AcrossLanes;
+
+impl Form for AcrossLanes {
+    #[inline(always)]
+    fn steps(self, _: usize) -> (usize, usize) {
+        (1, 1)
+    }
+}
+
+/// Each lane has a product of its own. The steps count vectors.
+#[derive(Clone, Copy)]
+pub(super) struct ByLane {
+    pub a_step: usize,
+    pub b_step: usize,
+}
+
+impl Form for ByLane {
+    const WHOLE_VECTORS: bool = true;
+
+    #[inline(always)]
+    fn steps(self, lanes: usize) -> (usize, usize) {
+        (self.a_step * lanes, self.b_step)
+    }
+}
+
+/// How far ahead A is prefetched. Wide layers stream their weights from main memory.
+const PREFETCH_VECTORS: usize = 64;
+/// The most rows in a tile.
+const TILE_ROWS: usize = 8;
+/// With more rows, each repetition is finished before the next begins, while its operands are in cache.
+const FEW_ROWS: usize = 24;
+
+#[derive(Clone, Copy)]
+pub(super) struct Product<'a, S: Isa, F> {
+    pub form: F,
     pub a: &'a [Vector<S>],
     pub rows: usize,
-    /// Floats from one k to the next.
-    pub a_step: usize,
-    /// Floats from one panel of `S::LANES` rows to the next.
-    pub a_panel: usize,
-    /// Where the biases lie in each panel, in floats.
-    pub bias: Option<usize>,
     pub b: &'a [Vector<S>],
-    /// Vectors from one k to the next.
-    pub b_step: usize,
     pub runs: &'a [Run],
     pub columns: &'a [Column],
 }
@@ -68,219 +131,203 @@ impl Repeat {
     pub const ONCE: Self = Self { count: 1, a: 0, b: 0, out: 0 };
 }
 
-/// Whole tiles of one shape.
-struct Block<'a> {
-    rows: std::ops::Range<usize>,
-    columns: &'a [Column],
-    /// Offsets of this repetition, in vectors.
-    a: usize,
-    b: usize,
-    out: usize,
+/// A product whose A has been found to be large enough.
+struct Checked<'a, S: Isa, F> {
+    product: &'a Product<'a, S, F>,
+    repeat: Repeat,
+    /// The repetitions that are being made.
+    rounds: Range<usize>,
+    /// A column is in bounds if it is below this one in both fields.
+    limit: Column,
+    writer: Writer<'a, S>,
 }
 
-impl<'a, S: Isa> Product<'a, S, ONE_LANE> {
-    /// The product whose sum runs across the lanes of A's vectors.
-    pub fn across_lanes(
-        a: &'a [Vector<S>],
-        rows: usize,
-        b: &'a [Vector<S>],
-        runs: &'a [Run],
-        columns: &'a [Column],
-    ) -> Self {
-        Self { a, rows, a_step: 1, a_panel: S::LANES * S::LANES, bias: None, b, b_step: 1, runs, columns }
-    }
-}
-
-impl<S: Isa, const FORM: u8> Product<'_, S, FORM> {
-    const ROW_STRIDE: usize = if FORM == WEIGHTS { 1 } else { S::LANES };
-
-    /// Writes the results, the first of them `out` vectors into the writer.
-    pub fn write(&self, repeat: Repeat, out: usize, writer: &mut Writer<'_, S>) {
+impl<S: Isa, F: Form> Product<'_, S, F> {
+    /// Panics if it would reach outside the operands, which would be a fault in a plan.
+    pub fn write(&self, repeat: Repeat, writer: Writer<'_, S>) {
         if self.rows == 0 || self.columns.is_empty() || repeat.count == 0 {
             return;
         }
-        self.check_bounds(repeat);
-        let tile_columns = match most_columns::<S>(self.tile_rows(usize::MAX)) {
-            8 if self.columns.len() >= 8 => 8,
-            most => even_share(self.columns.len(), most.min(4)),
+        let ((a_step, b_step), last) = (self.form.steps(S::LANES), repeat.count - 1);
+        let width = if F::WHOLE_VECTORS { S::LANES } else { 1 };
+        let (mut a_end, mut b_end) = (self.form.bias().map_or(0, |bias| bias + 1), 0);
+        for run in self.runs.iter().filter(|run| run.len > 0) {
+            a_end = a_end.max(run.a + (run.len - 1) * a_step + width);
+            b_end = b_end.max(run.b + (run.len - 1) * b_step + 1);
+        }
+        let last_row = last * repeat.a * S::LANES + self.form.row_start(self.rows - 1, S::LANES);
+        assert!(last_row + a_end <= self.a.len() * S::LANES);
+        let limit = Column {
+            b: (self.b.len() + 1).saturating_sub(last * repeat.b + b_end),
+            out: (writer.room() + 1).saturating_sub(last * repeat.out + self.rows),
         };
-        let mut rest = self.columns;
-        // Whole tiles, then a tile of up to four columns, then one of the few that are left.
-        let parts: [_; 3] = std::array::from_fn(|_| {
-            let width = if rest.len() >= tile_columns { tile_columns } else { rest.len().clamp(1, 4) };
-            let (columns, tile_rows) = (rest, self.tile_rows(width));
-            rest = &columns[columns.len() - columns.len() % width..];
-            (&columns[..columns.len() - rest.len()], width, tile_rows, self.rows - self.rows % tile_rows)
-        });
-        for index in 0..repeat.count {
-            for &(columns, width, tile_rows, whole_rows) in parts.iter().filter(|part| !part.0.is_empty()) {
-                for (rows, height) in
-                    [(0..whole_rows, tile_rows), (whole_rows..self.rows, self.rows - whole_rows)]
-                {
-                    let block = Block {
-                        rows,
-                        columns,
-                        a: index * repeat.a,
-                        b: index * repeat.b,
-                        out: out + index * repeat.out,
-                    };
-                    self.dispatch(height, width, &block, writer);
-                }
+        let together = if self.rows <= FEW_ROWS { repeat.count } else { 1 };
+        let mut checked = Checked { product: self, repeat, rounds: 0..together, limit, writer };
+        while checked.rounds.end <= repeat.count {
+            checked.cover(0..self.rows, self.columns);
+            checked.rounds = checked.rounds.end..checked.rounds.end + together;
+        }
+    }
+}
+
+impl<S: Isa, F: Form> Checked<'_, S, F> {
+    /// Takes the largest tiles that suit, and then what they leave over.
+    fn cover(&self, rows: Range<usize>, mut columns: &[Column]) {
+        while !columns.is_empty() {
+            macro_rules! shapes {
+                ($($height:literal: $($width:literal)*;)*) => {
+                    match Self::tile_shape(rows.len(), columns.len()) {
+                        $($(($height, $width) if const { $height <= S::LANES && $width <= widest::<S>($height) } => {
+                            self.tiles::<$height, $width>(rows.clone(), columns);
+                            (rows.len() % $height, columns.len() % $width)
+                        })*)*
+                        (height, width) => unreachable!("no kernel for a {height}×{width} tile"),
+                    }
+                };
             }
+            let (spare_rows, spare_columns) = shapes! { 1: 1 2 3 4 8; 2: 1 2 3 4 8; 3: 1 2 3 4; 4: 1 2 3 4; 5: 1 2 3 4; 6: 1 2 3 4; 7: 1 2 3; 8: 1 2 3; };
+            let (done, rest) = columns.split_at(columns.len() - spare_columns);
+            if spare_rows > 0 {
+                self.cover(rows.end - spare_rows..rows.end, done);
+            }
+            columns = rest;
         }
     }
 
-    /// With few registers and few columns, taller tiles give enough independent sums to hide a product's latency.
-    fn tile_rows(&self, columns: usize) -> usize {
-        let most = match columns {
-            _ if S::REGISTER_COUNT >= 32 || S::LANES < TILE_ROWS => TILE_ROWS.min(S::LANES),
-            1 => TILE_ROWS,
-            2 if FORM != WEIGHTS && self.rows > S::LANES => 6,
+    /// A tile that does not take all the rows has a height that divides the panels, if there are any.
+    #[inline(always)]
+    fn tile_shape(rows: usize, columns: usize) -> (usize, usize) {
+        let tallest = TILE_ROWS.min(S::LANES);
+        let height = match columns {
+            _ if S::REGISTER_COUNT >= 32 || S::LANES < TILE_ROWS => rows.min(tallest),
+            1 => rows.min(tallest),
+            _ if rows <= 6 => rows,
+            2 | 4 if !F::IN_PANELS && rows > tallest => 6,
             _ => 4,
         };
-        if self.rows <= S::LANES { even_share(self.rows, most) } else { most }
-    }
-
-    /// `a_step` and `b_step`, as constants where the form fixes them.
-    #[inline(always)]
-    fn steps(&self) -> (usize, usize) {
-        match FORM {
-            WEIGHTS => (S::LANES, 1),
-            ONE_LANE => (1, 1),
-            _ => (self.a_step, self.b_step),
-        }
-    }
-
-    #[inline(always)]
-    fn row_offset(&self, row: usize) -> usize {
-        row / S::LANES * self.a_panel + row % S::LANES * Self::ROW_STRIDE
-    }
-
-    /// Panics if `tile` could read outside the operands, which would be a fault in a plan.
-    fn check_bounds(&self, repeat: Repeat) {
-        let last_row = self.row_offset(self.rows - 1);
-        let width = if FORM == ALL_LANES { S::LANES } else { 1 };
-        let last_column = self.columns.iter().map(|column| column.b).max().unwrap_or(0);
-        let a_fits = |offset| {
-            (repeat.count - 1) * repeat.a * S::LANES + last_row + offset + width <= self.a.len() * S::LANES
+        let width = match (widest::<S>(height), columns) {
+            (8, ..8) => columns.min(4),
+            // One column alone would take more loads than products.
+            (3, 4) => 2,
+            (widest, _) => columns.min(widest),
         };
-        let b_fits = |offset| (repeat.count - 1) * repeat.b + last_column + offset < self.b.len();
-        let run_fits = |&Run { a, b, len }: &Run| {
-            len == 0 || a_fits(a + (len - 1) * self.a_step) && b_fits(b + (len - 1) * self.b_step)
-        };
-        let rows_ascend =
-            if FORM == WEIGHTS { self.a_panel >= S::LANES } else { self.a_panel == S::LANES * S::LANES };
-        assert!(self.steps() == (self.a_step, self.b_step));
-        assert!(rows_ascend && self.bias.is_none_or(a_fits) && self.runs.iter().all(run_fits));
+        (height, width)
     }
 
-    #[inline(always)]
-    fn dispatch(&self, height: usize, width: usize, block: &Block<'_>, writer: &mut Writer<'_, S>) {
-        macro_rules! shapes {
-            ($($height:literal: $($width:literal)*;)*) => {
-                match (height, width) {
-                    $($(($height, $width) if const { $height <= S::LANES && fits::<S>($height, $width) } => {
-                        self.block::<$height, $width>(block, writer)
-                    })*)*
-                    _ => assert!(height == 0, "no kernel for a {height}×{width} tile"),
-                }
-            };
-        }
-        shapes! { 1: 1 2 3 4 8; 2: 1 2 3 4 8; 3: 1 2 3 4; 4: 1 2 3 4; 5: 1 2 3 4; 6: 1 2 3 4; 7: 1 2 3; 8: 1 2 3; }
-    }
-
+    /// Every whole M×N tile of these rows and columns.
     #[inline(never)]
-    fn block<const M: usize, const N: usize>(&self, block: &Block<'_>, writer: &mut Writer<'_, S>) {
-        vectorised!(writer.simd, {
-            let mut writer = writer.reborrow();
-            for columns in block.columns.as_chunks::<N>().0 {
-                let mut row = block.rows.start;
-                while row < block.rows.end {
-                    let sums = self.tile::<M, N>(writer.simd, block, row, columns);
-                    for (column, sums) in columns.iter().zip(sums) {
-                        writer.put(block.out + column.out + row, sums);
+    #[allow(clippy::needless_range_loop, reason = "indexing unrolls into registers")]
+    fn tiles<const M: usize, const N: usize>(&self, rows: Range<usize>, columns: &[Column]) {
+        vectorised!(self.writer.simd, {
+            // Copies stay in registers, where captured values would be read again after every store.
+            let Self { product: &product, repeat, limit, writer, .. } = *self;
+            let (columns, Range { start, end }) = (columns.as_chunks::<N>().0, rows);
+            for round in self.rounds.clone() {
+                let a = product.a.as_ptr().wrapping_add(round * repeat.a).cast::<f32>();
+                for columns in columns {
+                    let (mut b, mut out) = ([product.b.as_ptr(); N], [0; N]);
+                    for n in 0..N {
+                        assert!(columns[n].b < limit.b && columns[n].out < limit.out);
+                        b[n] = b[n].wrapping_add(round * repeat.b + columns[n].b);
+                        out[n] = round * repeat.out + columns[n].out + start;
                     }
-                    row += M;
+                    let mut row = start;
+                    while row + M <= end {
+                        let a = a.wrapping_add(product.form.row_start(row, S::LANES));
+                        // SAFETY: `write` found the last row inside A, and rows ascend. The limit keeps the
+                        // columns' runs inside B, and their results within the room.
+                        unsafe {
+                            writer.put_tile(
+                                out,
+                                tile::<S, F, M, N>(writer.simd, product.form, a, b, product.runs),
+                            );
+                        }
+                        row += M;
+                        out.iter_mut().for_each(|out| *out += M);
+                    }
                 }
             }
         });
     }
+}
 
-    #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "indexing unrolls into registers")]
-    fn tile<const M: usize, const N: usize>(
-        &self,
-        simd: S,
-        block: &Block<'_>,
-        row: usize,
-        columns: &[Column; N],
-    ) -> [[Lanes<S>; M]; N] {
-        let a = self.a.as_ptr().wrapping_add(block.a).cast::<f32>().wrapping_add(self.row_offset(row));
-        let mut b = [self.b.as_ptr().wrapping_add(block.b); N];
-        for n in 0..N {
-            b[n] = b[n].wrapping_add(columns[n].b);
-        }
-        let mut sums = [[Lanes::zero(simd); M]; N];
-        if let (WEIGHTS, Some(bias)) = (FORM, self.bias) {
-            for m in 0..M {
-                // SAFETY: `check_bounds` found the last row's bias inside A, and rows ascend.
-                let bias = Lanes::splat(simd, unsafe { *a.add(bias + m) });
-                for n in 0..N {
-                    sums[n][m] = bias;
-                }
+/// # Safety
+/// The bias and every run must lie inside A for M rows from `a`, and every run inside B from each of `b`.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "indexing unrolls into registers")]
+unsafe fn tile<S: Isa, F: Form, const M: usize, const N: usize>(
+    simd: S,
+    form: F,
+    a: *const f32,
+    b: [*const Vector<S>; N],
+    runs: &[Run],
+) -> [[Lanes<S>; M]; N] {
+    let ((a_step, b_step), row_step) = (form.steps(S::LANES), if F::IN_PANELS { 1 } else { S::LANES });
+    let mut sums = [[Lanes::zero(simd); M]; N];
+    if let Some(bias) = form.bias() {
+        for m in 0..M {
+            // SAFETY: as the caller promises.
+            let bias = Lanes::splat(simd, unsafe { *a.add(bias + m * row_step) });
+            for n in 0..N {
+                sums[n][m] = bias;
             }
         }
-        let (a_step, b_step) = self.steps();
-        for run in self.runs {
-            let (mut a, mut offset) = (a.wrapping_add(run.a), run.b);
-            for k in 0..run.len {
-                // Moved out of this loop, it makes the compiler spill a sum of AVX2's 4×3 tile, at half the speed.
-                if FORM != ALL_LANES && M >= 4 {
-                    simd.prefetch(
-                        a.wrapping_add((PREFETCH_VECTORS + if FORM == ONE_LANE { k } else { 0 }) * S::LANES),
-                    );
-                }
-                let mut right = [Lanes::zero(simd); N];
-                for n in 0..N {
-                    // SAFETY: `check_bounds` found the end of each run inside B for the farthest column.
-                    right[n].1 = unsafe { *b[n].add(offset) };
-                }
-                for m in 0..M {
-                    // SAFETY: `check_bounds` found the end of each run, at its full width, inside A for the last
-                    // row, and rows ascend.
-                    let left = unsafe {
-                        let at = a.add(m * Self::ROW_STRIDE);
-                        if FORM == ALL_LANES {
-                            Lanes(simd, at.cast::<Vector<S>>().read_unaligned())
-                        } else {
-                            Lanes::splat(simd, *at)
-                        }
-                    };
-                    for n in 0..N {
-                        sums[n][m] = sums[n][m].plus_product(left, right[n]);
-                    }
-                }
-                a = a.wrapping_add(a_step);
-                offset += b_step;
-            }
-        }
-        sums
     }
+    for run in runs {
+        let (mut a, mut offset) = (a.wrapping_add(run.a), run.b);
+        for k in 0..run.len {
+            // Unrolling this loop, or moving this out of it, makes the compiler spill a sum of AVX2's 4×3 tile.
+            if !F::WHOLE_VECTORS && M >= 4 {
+                simd.prefetch(
+                    a.wrapping_add((PREFETCH_VECTORS + if F::IN_PANELS { 0 } else { k }) * S::LANES),
+                );
+            }
+            let (mut left, mut right) = ([Lanes::zero(simd); M], [Lanes::zero(simd); N]);
+            // The shorter side stays in registers while the longer one passes through.
+            for outer in 0..M.max(N) {
+                for inner in 0..M.min(N) {
+                    let (m, n) = if M >= N { (outer, inner) } else { (inner, outer) };
+                    // SAFETY: as the caller promises.
+                    unsafe {
+                        if m == 0 {
+                            right[n].1 = *b[n].add(offset);
+                        }
+                        if n == 0 && F::WHOLE_VECTORS {
+                            left[m].1 = a.add(m * row_step).cast::<Vector<S>>().read_unaligned();
+                        } else if n == 0 {
+                            left[m] = Lanes::splat(simd, *a.add(m * row_step));
+                        }
+                    }
+                    sums[n][m] = sums[n][m].plus_product(left[m], right[n]);
+                }
+            }
+            a = a.wrapping_add(a_step);
+            offset += b_step;
+        }
+    }
+    sums
 }
 
-/// Whether a tile's sums, one row of B and one value of A fit in the registers.
-const fn fits<S: Isa>(rows: usize, columns: usize) -> bool {
-    (rows + 1) * columns < S::REGISTER_COUNT - if S::REGISTER_COUNT >= 32 { 1 } else { 0 }
-}
-
-fn most_columns<S: Isa>(rows: usize) -> usize {
-    [8, 4, 3].into_iter().find(|&columns| fits::<S>(rows, columns)).unwrap_or(2)
+/// The most columns with which a tile's sums, its shorter side and one more value fit in the registers.
+#[inline(always)]
+const fn widest<S: Isa>(rows: usize) -> usize {
+    match (rows, S::REGISTER_COUNT >= 32) {
+        (1, _) | (2, true) => 8,
+        (2..=3, _) | (4..=6, true) => 4,
+        (4, _) | (_, true) => 3,
+        (5..=6, _) => 2,
+        _ => 1,
+    }
 }
 
 /// The size of the fewest equal parts of at most `most` that cover `total`.
-#[inline(always)]
 pub(super) fn even_share(total: usize, most: usize) -> usize {
     total.div_ceil(total.div_ceil(most))
+}
+
+/// `0..total` in pieces of `size`.
+pub(super) fn pieces(total: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    (0..total).step_by(size).map(move |start| start..total.min(start + size))
 }
 
 /// Appends a run, or lengthens the last one if this continues it.

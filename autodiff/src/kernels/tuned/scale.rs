@@ -32,9 +32,8 @@ pub(super) fn apply<S: Isa>(
         let [factor, bias] = coefficients(scaling.frozen, channel, scaling.is_value);
         *joined = [gamma * factor, gamma * bias + beta];
     }
-    let mut writer = Writer::new(simd, sink, shape.size());
+    let writer = Writer::new(simd, sink, shape.size());
     vectorised!(simd, {
-        let mut writer = writer.reborrow();
         for (pixel, x) in x[..shape.size()].chunks(shape.channels).enumerate() {
             for (channel, (&x, &[factor, bias])) in x.iter().zip(&*joined).enumerate() {
                 writer.put(

@@ -71,6 +71,23 @@ pub(super) trait Isa: Simd {
         }
         result
     }
+
+    /// Interleaving the two halves of the rows log₂(lanes) times swaps rows with lanes.
+    #[inline(always)]
+    fn transpose(self, rows: Square<Self>) -> Square<Self> {
+        #[inline(always)]
+        fn round<S: Isa>(simd: S, rows: Square<S>) -> Square<S> {
+            let mut next = rows;
+            for index in 0..S::LANES / 2 {
+                [next[2 * index], next[2 * index + 1]] =
+                    simd.interleave(rows[index], rows[index + S::LANES / 2]);
+            }
+            next
+        }
+        let rows = round(self, round(self, rows));
+        let rows = if Self::LANES >= 8 { round(self, rows) } else { rows };
+        if Self::LANES >= 16 { round(self, rows) } else { rows }
+    }
 }
 
 impl Isa for pulp::Scalar128b {
@@ -93,6 +110,22 @@ impl Isa for pulp::x86::V3 {
     }
 
     #[inline(always)]
+    fn zero_lanes(self, values: Self::f32s, off: u16) -> Self::f32s {
+        /// For each byte, all ones in the lanes whose bit is clear.
+        #[repr(align(64))]
+        struct Kept([[u32; 8]; 256]);
+        static KEPT: Kept = {
+            let (mut kept, mut index) = ([[0; 8]; 256], 0);
+            while index < 256 * 8 {
+                kept[index / 8][index % 8] = ((index as u32 / 8 >> (index % 8)) & 1).wrapping_sub(1);
+                index += 1;
+            }
+            Kept(kept)
+        };
+        self.and_f32s(values, pulp::cast(KEPT.0[usize::from(off as u8)]))
+    }
+
+    #[inline(always)]
     fn prefetch<T>(self, address: *const T) {
         self.sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
@@ -105,6 +138,25 @@ impl Isa for pulp::x86::V3 {
             avx._mm256_permute2f128_ps::<0x20>(low, high),
             avx._mm256_permute2f128_ps::<0x31>(low, high),
         ])
+    }
+
+    /// Crossing between a vector's halves is slow, so only the first round does.
+    #[inline(always)]
+    fn transpose(self, mut rows: Square<Self>) -> Square<Self> {
+        let avx = self.avx;
+        for index in 0..4 {
+            let (a, b) = (pulp::cast(rows[index]), pulp::cast(rows[index + 4]));
+            rows[index] = pulp::cast(avx._mm256_permute2f128_ps::<0x20>(a, b));
+            rows[index + 4] = pulp::cast(avx._mm256_permute2f128_ps::<0x31>(a, b));
+        }
+        for first in [0, 4, 0, 4] {
+            let [a, b, c, d] = pulp::cast([rows[first], rows[first + 1], rows[first + 2], rows[first + 3]]);
+            let (low, high) = (avx._mm256_unpacklo_ps(a, c), avx._mm256_unpackhi_ps(a, c));
+            [rows[first], rows[first + 1]] = pulp::cast([low, high]);
+            let (low, high) = (avx._mm256_unpacklo_ps(b, d), avx._mm256_unpackhi_ps(b, d));
+            [rows[first + 2], rows[first + 3]] = pulp::cast([low, high]);
+        }
+        rows
     }
 }
 
@@ -220,22 +272,6 @@ pub(super) fn square<S: Isa>(simd: S, rows: &[Vector<S>]) -> Square<S> {
         }
     }
     square
-}
-
-/// Interleaving the two halves of the rows log₂(lanes) times swaps rows with lanes.
-#[inline(always)]
-pub(super) fn transpose<S: Isa>(simd: S, rows: Square<S>) -> Square<S> {
-    #[inline(always)]
-    fn round<S: Isa>(simd: S, rows: Square<S>) -> Square<S> {
-        let mut next = rows;
-        for index in 0..S::LANES / 2 {
-            [next[2 * index], next[2 * index + 1]] = simd.interleave(rows[index], rows[index + S::LANES / 2]);
-        }
-        next
-    }
-    let rows = round(simd, round(simd, rows));
-    let rows = if S::LANES >= 8 { round(simd, rows) } else { rows };
-    if S::LANES >= 16 { round(simd, rows) } else { rows }
 }
 
 /// The vector whose lane i is the sum of the lanes of row i.

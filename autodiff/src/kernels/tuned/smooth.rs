@@ -69,7 +69,7 @@ impl<'a, S: Isa> Operands<'a, S> {
             }
             _ => self.x.len(),
         };
-        let writer = &mut Writer::new(self.simd, sink, len);
+        let writer = Writer::new(self.simd, sink, len);
         match function {
             Smooth::Gelu => self.activate::<Gelu>(writer),
             Smooth::Tanh => self.activate::<Tanh>(writer),
@@ -104,9 +104,9 @@ impl<'a, S: Isa> Operands<'a, S> {
         Lanes(self.simd, self.tokens.buffer.values[pixel * self.tokens.shape.channels + channel])
     }
 
-    fn activate<F: Activation>(&self, writer: &mut Writer<'_, S>) {
+    fn activate<F: Activation>(&self, writer: Writer<'_, S>) {
         vectorised!(self.simd, {
-            let (mut out, len) = (writer.reborrow(), self.x.len());
+            let (out, len) = (writer, self.x.len());
             match self.rows(0, len, None) {
                 (x, Step::Value) => put!(out[0], i < len, F::at(x.at(i))[0]),
                 (x, Step::Tangent { t: v, .. } | Step::Pullback { c: v, .. }) => {
@@ -119,11 +119,11 @@ impl<'a, S: Isa> Operands<'a, S> {
         });
     }
 
-    fn normalise(&self, epsilon: f32, writer: &mut Writer<'_, S>) {
+    fn normalise(&self, epsilon: f32, writer: Writer<'_, S>) {
         let (simd, len) = (self.simd, self.shape.channels);
         let share = 1.0 / len as f32;
         vectorised!(simd, {
-            let mut out = writer.reborrow();
+            let out = writer;
             for start in (0..self.x.len()).step_by(len) {
                 let (x, step) = self.rows(start, len, None);
                 let mean = x.sum() * share;
@@ -148,18 +148,11 @@ impl<'a, S: Isa> Operands<'a, S> {
         });
     }
 
-    fn softmax(
-        &self,
-        heads: usize,
-        scale: f32,
-        mask: Mask,
-        writer: &mut Writer<'_, S>,
-        scratch: &mut Scratch<S>,
-    ) {
+    fn softmax(&self, heads: usize, scale: f32, mask: Mask, writer: Writer<'_, S>, scratch: &mut Scratch<S>) {
         let (simd, len) = (self.simd, self.shape.channels / heads);
         let (hidden, powers) = (scratch.inputs.sized(len), scratch.sums.sized(len));
         vectorised!(simd, {
-            let (mut out, zero) = (writer.reborrow(), Lanes::zero(simd));
+            let (out, zero) = (writer, Lanes::zero(simd));
             for (key, hidden) in hidden.iter_mut().enumerate() {
                 *hidden = match mask.padding {
                     Some(channel) => {
@@ -212,11 +205,11 @@ impl<'a, S: Isa> Operands<'a, S> {
         });
     }
 
-    fn token_scores(&self, labels: usize, writer: &mut Writer<'_, S>) {
+    fn token_scores(&self, labels: usize, writer: Writer<'_, S>) {
         let (simd, len) = (self.simd, self.shape.channels);
         let share = 1.0 / len as f32;
         vectorised!(simd, {
-            let (mut out, zero) = (writer.reborrow(), Lanes::zero(simd));
+            let (out, zero) = (writer, Lanes::zero(simd));
             for pixel in 0..self.shape.pixels() {
                 let (start, scores, label) =
                     (pixel * len, pixel * Smooth::TOKEN_SCORES, self.token(pixel, labels));

@@ -3,21 +3,24 @@
 use super::affine::AffinePlan;
 use super::buffer::Vectors;
 use super::for_each;
-use super::simd::{Isa, Lanes, MAX_LANES, Vector, transpose, vectorised};
-use super::winograd::{POSITIONS, transform_panel};
+use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
+use super::winograd::{panel_len, transform_panel};
 
 /// One layer's weights, in every form that a pass needs.
 pub(super) struct Weights<S: Isa> {
     pub panels: Vectors<S>,
     /// Panels with Winograd's positions for taps, if that algorithm is used.
     pub transformed: Vectors<S>,
+    /// The biases once more, side by side.
+    pub biases: Vectors<S>,
     /// The panels in the flat vector's order of taps and channels.
     staging: Vectors<S>,
 }
 
 impl<S: Isa> Default for Weights<S> {
     fn default() -> Self {
-        Self { panels: Vectors::default(), transformed: Vectors::default(), staging: Vectors::default() }
+        let [panels, transformed, biases, staging] = Default::default();
+        Self { panels, transformed, biases, staging }
     }
 }
 
@@ -27,8 +30,9 @@ impl<S: Isa> Weights<S> {
         let (weights, biases, fan_in) =
             (&flat[layer.weight.clone()], &flat[layer.bias.clone()], layer.fan_in());
         let count = layout.units.div_ceil(S::LANES);
+        bytemuck::cast_slice_mut(self.biases.sized(count))[..biases.len()].copy_from_slice(biases);
         let winograd = plan.forward.winograd.is_some() || plan.backward.winograd.is_some();
-        let transformed_len = POSITIONS * layout.channels;
+        let transformed_len = panel_len(layout.channels);
         let mut transformed = self
             .transformed
             .sized(if winograd { count * transformed_len } else { 0 })
@@ -46,7 +50,7 @@ impl<S: Isa> Weights<S> {
                 panel[sources.len()] = simd.partial_load_f32s(biases.get(index * S::LANES..).unwrap_or(&[]));
             });
             if let Some(transformed) = transformed {
-                transform_panel(simd, panel, transformed);
+                transform_panel(simd, layout.channels, panel, transformed);
             }
         });
     }
@@ -71,7 +75,7 @@ fn units_to_lanes<S: Isa>(simd: S, weights: &[f32], to: &mut [Vector<S>]) {
             for (unit, row) in rows[..S::LANES].iter_mut().enumerate() {
                 *row = simd.partial_load_f32s(weights.get(unit * fan_in + block * S::LANES..).unwrap_or(&[]));
             }
-            store_square::<S>(&transpose(simd, rows), to);
+            store_square::<S>(&simd.transpose(rows), to);
         }
     });
 }
@@ -99,7 +103,7 @@ pub(super) fn drain<S: Isa>(
                         *row = panel[place];
                     }
                 }
-                for (unit, &row) in transpose(simd, rows)[..S::LANES].iter().enumerate() {
+                for (unit, &row) in simd.transpose(rows)[..S::LANES].iter().enumerate() {
                     if let Some(to) = weights.get_mut(unit * fan_in + block * S::LANES..(unit + 1) * fan_in) {
                         simd.partial_store_f32s(to, row);
                     }

@@ -3,9 +3,12 @@
 //! The interpolation points are 0, ±a, ±b and ∞ with a² = ½ and b² = 2. They round several times less
 //! than the usual ±1, ±2, and cost the same with fused multiply-adds.
 
+#![allow(unsafe_code, reason = "`squares` indexes without bounds checks, after one check")]
+
 use std::f32::consts::{FRAC_1_SQRT_2 as A, SQRT_2 as B};
 
-use crate::kernels::tuned::simd::{Isa, Lanes};
+use crate::kernels::tuned::simd::{Isa, Lanes, Vector, vectorised};
+use crate::kernels::tuned::writer::Writer;
 
 const A2: f32 = 0.5;
 const B2: f32 = 2.0;
@@ -24,32 +27,46 @@ macro_rules! unrolled {
 }
 
 /// A linear map from `FROM` values to `TO`.
-pub(in crate::kernels::tuned) trait Transform<const FROM: usize, const TO: usize> {
+pub(super) trait Transform<const FROM: usize, const TO: usize> {
     fn line<S: Isa>(values: [Lanes<S>; FROM]) -> [Lanes<S>; TO];
 
-    /// The map on both axes of a square. `get` and `put` take a row and a column.
-    #[inline(always)]
-    fn square<S: Isa>(
-        simd: S,
-        get: impl Fn(usize, usize) -> Lanes<S>,
-        mut put: impl FnMut(usize, usize, Lanes<S>),
-    ) {
-        let mut half = [[Lanes::zero(simd); FROM]; TO];
-        unrolled!(column < FROM, {
-            let mut line = [Lanes::zero(simd); FROM];
-            unrolled!(row < FROM, { line[row] = get(row, column) });
-            let line = Self::line(line);
-            unrolled!(row < TO, { half[row][column] = line[row] });
-        });
-        unrolled!(row < TO, {
-            let line = Self::line(half[row]);
-            unrolled!(column < TO, { put(row, column, line[column]) });
+    /// The map on both axes of `count` squares, from `[entry][square]` to the same. Each side comes with the
+    /// vectors from one entry to the next.
+    fn squares<S: Isa>(from: (&[Vector<S>], usize), count: usize, to: (Writer<'_, S>, usize)) {
+        let simd = to.0.simd;
+        assert!((FROM * FROM - 1) * from.1 + count <= from.0.len());
+        assert!((TO * TO - 1) * to.1 + count <= to.0.room());
+        vectorised!(simd, {
+            let ((from, from_step), (writer, to_step)) = (from, to);
+            for square in 0..count {
+                let mut half = [[Lanes::zero(simd); FROM]; TO];
+                unrolled!(column < FROM, {
+                    let mut line = [Lanes::zero(simd); FROM];
+                    unrolled!(row < FROM, {
+                        // SAFETY: the last entry of the last square is there, as asserted.
+                        line[row].1 =
+                            unsafe { *from.get_unchecked((row * FROM + column) * from_step + square) };
+                    });
+                    let line = Self::line(line);
+                    unrolled!(row < TO, { half[row][column] = line[row] });
+                });
+                unrolled!(row < TO, {
+                    let (line, mut places, mut values) =
+                        (Self::line(half[row]), [0; TO], [[Lanes::zero(simd)]; TO]);
+                    unrolled!(column < TO, {
+                        (places[column], values[column]) =
+                            ((row * TO + column) * to_step + square, [line[column]]);
+                    });
+                    // SAFETY: likewise.
+                    unsafe { writer.put_tile(places, values) };
+                });
+            }
         });
     }
 }
 
 /// Bᵀ.
-pub(in crate::kernels::tuned) struct Input;
+pub(super) struct Input;
 
 impl Transform<6, 6> for Input {
     #[inline(always)]
@@ -68,7 +85,7 @@ impl Transform<6, 6> for Input {
 }
 
 /// G.
-pub(in crate::kernels::tuned) struct Kernel;
+pub(super) struct Kernel;
 
 impl Transform<3, 6> for Kernel {
     #[inline(always)]
@@ -86,7 +103,7 @@ impl Transform<3, 6> for Kernel {
 }
 
 /// Aᵀ.
-pub(in crate::kernels::tuned) struct Output;
+pub(super) struct Output;
 
 impl Transform<6, 4> for Output {
     #[inline(always)]
@@ -102,7 +119,7 @@ impl Transform<6, 4> for Output {
 }
 
 /// A.
-pub(in crate::kernels::tuned) struct OutputAdjoint;
+pub(super) struct OutputAdjoint;
 
 impl Transform<4, 6> for OutputAdjoint {
     #[inline(always)]
@@ -121,7 +138,7 @@ impl Transform<4, 6> for OutputAdjoint {
 }
 
 /// Gᵀ.
-pub(in crate::kernels::tuned) struct KernelAdjoint;
+pub(super) struct KernelAdjoint;
 
 impl Transform<6, 3> for KernelAdjoint {
     #[inline(always)]

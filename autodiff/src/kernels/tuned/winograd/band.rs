@@ -1,0 +1,272 @@
+//! The transforms of a few rows of tiles, one axis at a time, so that every loop runs along memory.
+//!
+//! Down the columns, an image becomes six *strips*, each `[tile row][pixel][channel]`. Along the rows, a strip
+//! becomes six *positions*, each `[tile][channel]`. The results go back the same way.
+
+#![allow(unsafe_code, reason = "the loops index without bounds checks, after one check per pass")]
+
+use std::ops::Range;
+
+use super::transforms::{Output, Transform};
+use crate::Shape;
+use crate::kernels::tuned::simd::{Isa, Lanes, Vector, vectorised};
+use crate::kernels::tuned::writer::Writer;
+
+/// Rows of tiles on an image, each tile `SIDE` pixels square and 4 from the next.
+#[derive(Clone, Copy)]
+pub(super) struct Band<const SIDE: usize> {
+    pub image: Shape,
+    /// How far the first tile of the image starts outside it.
+    pub padding: usize,
+    /// Rows of tiles on a sheet.
+    pub down: usize,
+    /// Rows of pixels that were cut from the start of the vectors.
+    pub cut: usize,
+    /// The first row of tiles, counted through all sheets.
+    pub first_row: usize,
+    pub rows: usize,
+    /// Tiles in a row.
+    pub across: usize,
+    /// The adjoint convolves with the kernel turned half round. Turning its tiles does the same.
+    pub turned: bool,
+}
+
+impl<const SIDE: usize> Band<SIDE> {
+    pub fn tiles(self) -> usize {
+        self.rows * self.across
+    }
+
+    /// Vectors in one tile row of a strip.
+    #[inline(always)]
+    fn row_len(self) -> usize {
+        (4 * self.across + SIDE - 4) * self.image.channels
+    }
+
+    /// Vectors from one strip to the next.
+    #[inline(always)]
+    pub fn strip_len(self) -> usize {
+        staggered(self.rows * self.row_len())
+    }
+
+    /// Vectors from one position to the next.
+    #[inline(always)]
+    pub fn position_len(self) -> usize {
+        staggered(self.rows * self.across * self.image.channels)
+    }
+
+    /// Which of a tile's rows or columns a transform takes as its `index`th.
+    #[inline(always)]
+    fn place(self, index: usize) -> usize {
+        if self.turned { SIDE - 1 - index } else { index }
+    }
+
+    /// The vectors at which a tile row's rows start in the image, but for those that are padding.
+    #[inline(always)]
+    fn image_rows(self, tile_row: usize) -> [Option<usize>; SIDE] {
+        let (sheet, tile_row) =
+            ((self.first_row + tile_row) / self.down, (self.first_row + tile_row) % self.down);
+        let (Shape { channels, height, width }, mut starts) = (self.image, [None; SIDE]);
+        for (index, start) in starts.iter_mut().enumerate() {
+            let row = (4 * tile_row + self.place(index)).wrapping_sub(self.padding);
+            *start = (row < height).then(|| (sheet * height + row - self.cut) * width * channels);
+        }
+        starts
+    }
+
+    /// `zeros` stands in for a row of padding.
+    pub fn to_strips<S: Isa, T: Transform<SIDE, 6>>(
+        self,
+        simd: S,
+        image: &[Vector<S>],
+        zeros: &[Vector<S>],
+        strips: &mut [Vector<S>],
+    ) {
+        vectorised!(simd, {
+            let band = self;
+            let (len, left) = (band.image.width * band.image.channels, band.padding * band.image.channels);
+            let (row_len, strip_len) = (band.row_len(), band.strip_len());
+            assert!(left + len <= row_len && 6 * strip_len <= strips.len());
+            for row in 0..band.rows {
+                let mut from = [zeros[..len].as_ptr(); SIDE];
+                for (from, start) in from.iter_mut().zip(band.image_rows(row)) {
+                    if let Some(start) = start {
+                        *from = image[start..][..len].as_ptr();
+                    }
+                }
+                let to = strips[row * row_len..].as_mut_ptr();
+                // SAFETY: `from` has slices of `len` vectors, and each of the six strips has this row, as asserted.
+                unsafe {
+                    for margin in [0..left, left + len..row_len] {
+                        margin.for_each(
+                            #[inline(always)]
+                            |at| store(spaced::<_, 6>(to, strip_len), at, [Lanes::zero(simd); 6]),
+                        );
+                    }
+                    for at in 0..len {
+                        store(spaced(to.add(left), strip_len), at, T::line(load(simd, from, at)));
+                    }
+                }
+            }
+        });
+    }
+
+    /// Six positions for each of the `chosen` strips.
+    pub fn to_positions<S: Isa, T: Transform<SIDE, 6>>(
+        self,
+        simd: S,
+        strips: &[Vector<S>],
+        chosen: Range<usize>,
+        positions: &mut [Vector<S>],
+    ) {
+        vectorised!(simd, {
+            let (band, channels, position_len) = (self, self.image.channels, self.position_len());
+            assert!(chosen.end * band.strip_len() <= strips.len());
+            assert!(6 * chosen.len() * position_len <= positions.len());
+            let (strips, positions) = (strips.as_ptr(), positions.as_mut_ptr());
+            for (slot, strip) in chosen.enumerate() {
+                let mut to = positions.wrapping_add(6 * slot * position_len);
+                for row in 0..band.rows {
+                    let mut from = strips.wrapping_add(strip * band.strip_len() + row * band.row_len());
+                    for _ in 0..band.across {
+                        for at in 0..channels {
+                            // SAFETY: a strip's row has all of its tiles' pixels, a position has all tiles, and
+                            // there are enough of both, as asserted.
+                            unsafe {
+                                let pixels = band.pixels(from.cast_mut()).map(<*mut _>::cast_const);
+                                store(spaced(to, position_len), at, T::line(load(simd, pixels, at)));
+                            }
+                        }
+                        (from, to) = (from.wrapping_add(4 * channels), to.wrapping_add(channels));
+                    }
+                }
+            }
+        });
+    }
+
+    /// The pixels of the tile that starts at `start` in a strip.
+    #[inline(always)]
+    fn pixels<V>(self, start: *mut V) -> [*mut V; SIDE] {
+        let mut pixels = [start; SIDE];
+        for (index, pixel) in pixels.iter_mut().enumerate() {
+            *pixel = start.wrapping_add(self.place(index) * self.image.channels);
+        }
+        pixels
+    }
+}
+
+impl Band<4> {
+    /// Aᵀ along the rows: the `chosen` strips, each from six positions.
+    pub fn gather_strips<S: Isa>(
+        self,
+        simd: S,
+        positions: &[Vector<S>],
+        chosen: Range<usize>,
+        strips: &mut [Vector<S>],
+    ) {
+        vectorised!(simd, {
+            let (band, channels, position_len) = (self, self.image.channels, self.position_len());
+            assert!(chosen.end * band.strip_len() <= strips.len());
+            assert!(6 * chosen.len() * position_len <= positions.len());
+            let (strips, positions) = (strips.as_mut_ptr(), positions.as_ptr().cast_mut());
+            for (slot, strip) in chosen.enumerate() {
+                let mut from = positions.wrapping_add(6 * slot * position_len);
+                let mut to = strips.wrapping_add(strip * band.strip_len());
+                for _ in 0..band.tiles() {
+                    for at in 0..channels {
+                        // SAFETY: as in `to_positions`.
+                        unsafe {
+                            let line = load(simd, spaced(from, position_len).map(<*mut _>::cast_const), at);
+                            store(band.pixels(to), at, Output::line(line));
+                        }
+                    }
+                    (from, to) = (from.wrapping_add(channels), to.wrapping_add(4 * channels));
+                }
+            }
+        });
+    }
+
+    /// Aᵀ down the columns, plus each channel's bias.
+    pub fn write<S: Isa>(self, strips: &[Vector<S>], biases: &[f32], writer: Writer<'_, S>) {
+        let (simd, channels) = (writer.simd, self.image.channels);
+        assert!(6 * self.strip_len() <= strips.len() && self.image.width <= 4 * self.across);
+        vectorised!(simd, {
+            let (band, width, biases) = (self, self.image.width, &biases[..channels]);
+            for row in 0..band.rows {
+                let from = spaced(strips[row * band.row_len()..].as_ptr().cast_mut(), band.strip_len());
+                let from = from.map(<*mut _>::cast_const);
+                let rows = band.image_rows(row);
+                for start in rows {
+                    assert!(start.is_none_or(|start| start + width * channels <= writer.room()));
+                }
+                macro_rules! each_line {
+                    (|$at:ident, $line:ident| $body:expr) => {{
+                        let mut $at = 0;
+                        for _ in 0..width {
+                            for &bias in biases {
+                                let bias = Lanes::splat(simd, bias);
+                                // SAFETY: each strip has this row, and the writer its rows, as asserted.
+                                unsafe {
+                                    let [a, b, c, d] = Output::line(load(simd, from, $at));
+                                    let $line = [[a + bias], [b + bias], [c + bias], [d + bias]];
+                                    $body
+                                }
+                                $at += 1;
+                            }
+                        }
+                    }};
+                }
+                if let [Some(a), Some(b), Some(c), Some(d)] = rows {
+                    writer.specialised(
+                        #[inline(always)]
+                        |writer| {
+                            each_line!(|at, line| writer.put_tile([a + at, b + at, c + at, d + at], line))
+                        },
+                    );
+                } else {
+                    each_line!(|at, line| for (start, value) in rows.into_iter().zip(line) {
+                        if let Some(start) = start {
+                            writer.put_tile([start + at], [value]);
+                        }
+                    });
+                }
+            }
+        });
+    }
+}
+
+/// A length of at least `len` at whose multiples streams fall in different sets of the cache.
+#[inline(always)]
+pub(super) fn staggered(len: usize) -> usize {
+    (len + 1).next_multiple_of(4) | 2
+}
+
+#[inline(always)]
+fn spaced<V, const N: usize>(first: *mut V, step: usize) -> [*mut V; N] {
+    let mut streams = [first; N];
+    for (index, stream) in streams.iter_mut().enumerate() {
+        *stream = first.wrapping_add(index * step);
+    }
+    streams
+}
+
+/// # Safety
+/// Every stream must have a vector `at`.
+#[inline(always)]
+unsafe fn load<S: Isa, const N: usize>(simd: S, streams: [*const Vector<S>; N], at: usize) -> [Lanes<S>; N] {
+    let mut line = [Lanes::zero(simd); N];
+    for (value, stream) in line.iter_mut().zip(streams) {
+        // SAFETY: as the caller promises.
+        value.1 = unsafe { *stream.add(at) };
+    }
+    line
+}
+
+/// # Safety
+/// Every stream must have a vector `at`.
+#[inline(always)]
+unsafe fn store<S: Isa, const N: usize>(streams: [*mut Vector<S>; N], at: usize, line: [Lanes<S>; N]) {
+    for (value, stream) in line.iter().zip(streams) {
+        // SAFETY: as the caller promises.
+        unsafe { *stream.add(at) = value.1 };
+    }
+}
