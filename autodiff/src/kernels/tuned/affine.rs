@@ -9,10 +9,9 @@ use crate::{Affine, Geometry, Link, Shape, Window};
 
 pub(super) struct AffinePlan {
     pub layer: Affine,
-    /// The images and the number of taps as the kernels see them.
+    /// The images as the kernels see them.
     pub input: Shape,
     pub output: Shape,
-    pub taps: usize,
     /// Each panel ends with a vector of biases.
     pub panels: Panels,
     /// For each tap and input channel of a panel, its place among one unit's weights in the flat vector.
@@ -78,7 +77,6 @@ impl AffinePlan {
             layer: layer.clone(),
             input,
             output,
-            taps,
             panels,
             sources,
             places,

@@ -178,8 +178,7 @@ impl<S: Isa, F: Form> Checked<'_, S, F> {
                 ($($height:literal: $($width:literal)*;)*) => {
                     match Self::tile_shape(rows.len(), columns.len()) {
                         $($(($height, $width) if const { $height <= S::LANES && $width <= widest::<S>($height) } => {
-                            self.tiles::<$height, $width>(rows.clone(), columns);
-                            (rows.len() % $height, columns.len() % $width)
+                            self.tiles::<$height, $width>(rows.clone(), columns)
                         })*)*
                         (height, width) => unreachable!("no kernel for a {height}×{width} tile"),
                     }
@@ -214,10 +213,11 @@ impl<S: Isa, F: Form> Checked<'_, S, F> {
         (height, width)
     }
 
-    /// Every whole M×N tile of these rows and columns.
+    /// Every whole M×N tile of these rows and columns. Returns how many of each are left over.
     #[inline(never)]
     #[allow(clippy::needless_range_loop, reason = "indexing unrolls into registers")]
-    fn tiles<const M: usize, const N: usize>(&self, rows: Range<usize>, columns: &[Column]) {
+    fn tiles<const M: usize, const N: usize>(&self, rows: Range<usize>, columns: &[Column]) -> (usize, usize) {
+        let spare = (rows.len() % M, columns.len() % N);
         vectorised!(self.writer.simd, {
             // Copies stay in registers, where captured values would be read again after every store.
             let Self { product: &product, repeat, limit, writer, .. } = *self;
@@ -248,6 +248,7 @@ impl<S: Isa, F: Form> Checked<'_, S, F> {
                 }
             }
         });
+        spare
     }
 }
 

@@ -117,7 +117,7 @@ impl Isa for pulp::x86::V3 {
         static KEPT: Kept = {
             let (mut kept, mut index) = ([[0; 8]; 256], 0);
             while index < 256 * 8 {
-                kept[index / 8][index % 8] = ((index as u32 / 8 >> (index % 8)) & 1).wrapping_sub(1);
+                kept[index / 8][index % 8] = (((index as u32 / 8) >> (index % 8)) & 1).wrapping_sub(1);
                 index += 1;
             }
             Kept(kept)
