@@ -161,7 +161,7 @@ fn a_sample_is_untouched_by_its_neighbours_and_by_earlier_groups() {
 #[test]
 fn a_training_gradient_takes_only_its_batch() {
     let graph = small_convnet(Shape::new(2, 8, 8));
-    let (parameters, examples, batch) = (weights(&graph, 0), examples(&graph, 30, 0), [29, 3, 3, 11, 0]);
+    let (parameters, examples, batch) = (weights(&graph, 0), examples(&graph, 30, 1), [29, 3, 3, 11, 0]);
     for network in every_backend(&graph, &parameters) {
         let want = network.gradient(&examples.select(&batch).unwrap(), Loss::CrossEntropy).unwrap();
         let got = network.batch_gradient(&examples, &batch, Loss::CrossEntropy).unwrap();

@@ -73,16 +73,6 @@ impl AffinePlan {
             Connections { input, output, taps, links: &links, lanes, sheets },
             forward.winograd.as_ref(),
         );
-        Self {
-            layer: layer.clone(),
-            input,
-            output,
-            panels,
-            sources,
-            places,
-            forward,
-            backward,
-            gradient,
-        }
+        Self { layer: layer.clone(), input, output, panels, sources, places, forward, backward, gradient }
     }
 }

@@ -66,3 +66,15 @@ impl<S: Isa> DerefMut for Vectors<S> {
         &mut self.0
     }
 }
+
+/// A length of at least `len` vectors at whose multiples long streams fall in different sets of the cache.
+#[inline(always)]
+pub(super) fn staggered(len: usize) -> usize {
+    (len + 1).next_multiple_of(4) | 2
+}
+
+/// The same for stretches of a few dozen vectors that are read again and again.
+#[inline(always)]
+pub(super) fn spread(len: usize) -> usize {
+    if len.is_multiple_of(64) { len + 24 } else { len }
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Scratch;
+use super::buffer::spread;
 use super::product::{
     AcrossLanes, ByLane, Column, Product, Repeat, Run, extend_runs, pieces, spaced_columns,
 };
@@ -105,7 +106,7 @@ pub(super) struct DirectByUnits {
 impl DirectByUnits {
     pub fn new(Connections { input, output, taps, links, lanes, sheets }: Connections<'_>) -> Self {
         let (channels, panels) = (input.channels, output.channels.div_ceil(lanes));
-        let (block, pixel) = (output.pixels().min(UNIT_BLOCK.div_ceil(sheets)), panels * lanes);
+        let (block, pixel) = (output.pixels().min(UNIT_BLOCK.div_ceil(sheets)), spread(panels * lanes));
         let mut blocks = vec![vec![Vec::new(); taps]; output.pixels().div_ceil(block)];
         for &Link { output, tap, input } in links {
             blocks[output / block][tap].push(Run {
@@ -129,7 +130,7 @@ impl DirectByUnits {
     pub fn add<S: Isa>(&self, operands: Operands<'_, S>, sum: &mut [Vector<S>], scratch: &mut Scratch<S>) {
         let (Operands { simd, x, c, sheets }, Self { channels, output, block, columns, .. }) =
             (operands, self);
-        let pixel = columns.len() * S::LANES;
+        let pixel = spread(columns.len() * S::LANES);
         let transposed = scratch.transposed.sized(sheets * block * pixel);
         for (pixels, by_tap) in pieces(output.pixels(), *block).zip(&self.blocks) {
             for (c, to) in c.chunks(output.size()).zip(transposed.chunks_mut(block * pixel)) {
@@ -137,7 +138,7 @@ impl DirectByUnits {
                     simd,
                     &c[pixels.start * output.channels..],
                     output.channels,
-                    &mut to[..pixels.len() * pixel],
+                    (&mut to[..pixels.len() * pixel], pixel),
                 );
             }
             for (tap, runs) in

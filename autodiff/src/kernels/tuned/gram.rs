@@ -1,13 +1,17 @@
 //! Each sample's inner products among several activations.
 
+use std::ops::Range;
+
 use super::buffer::Image;
 use super::product::pieces;
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
 
 /// Vectors of each activation that are multiplied before moving on, so that all of them stay in cache.
-const CHUNK: usize = 48;
+const CHUNK: usize = 64;
 /// Chunks that are summed in float32 before moving to float64.
-const CHUNKS_PER_CARRY: usize = 32;
+const CHUNKS_PER_CARRY: usize = 24;
+/// Activations that meet as many others in registers.
+const SIDE: usize = 3;
 
 /// Σᵢ a[i]·b[i], lane by lane.
 #[inline(always)]
@@ -46,15 +50,51 @@ pub(super) fn gram<S: Isa>(simd: S, buffers: &[Image<S>], size: usize, rows: usi
     gram
 }
 
+/// The inner products of [`SIDE`] activations with as many others, over a range.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "indexing unrolls into registers")]
+fn dots<S: Isa>(
+    simd: S,
+    a: &[&[Vector<S>]],
+    b: &[&[Vector<S>]],
+    range: Range<usize>,
+) -> [[Lanes<S>; SIDE]; SIDE] {
+    let (mut left, mut right, len) = ([a[0]; SIDE], [b[0]; SIDE], range.len());
+    for index in 0..SIDE {
+        (left[index], right[index]) = (&a[index][range.start..][..len], &b[index][range.start..][..len]);
+    }
+    let mut sums = [[Lanes::zero(simd); SIDE]; SIDE];
+    for at in 0..len {
+        for i in 0..SIDE {
+            for j in 0..SIDE {
+                sums[i][j] = sums[i][j].plus_product(Lanes(simd, left[i][at]), Lanes(simd, right[j][at]));
+            }
+        }
+    }
+    sums
+}
+
 fn lower_triangle<S: Isa>(simd: S, images: &[&[Vector<S>]], size: usize) -> Vec<[f64; MAX_LANES]> {
     let order = images.len();
     let mut totals = vec![[0.0; MAX_LANES]; order * order];
     let mut sums = vec![Lanes::zero(simd); order * order];
     vectorised!(simd, {
         for (chunk, range) in pieces(size, CHUNK).enumerate() {
-            for (i, a) in images.iter().enumerate() {
-                for (b, sum) in images[..=i].iter().zip(&mut sums[i * order..]) {
-                    *sum = *sum + dot(simd, &a[range.clone()], &b[range.clone()]);
+            for (i, j) in pieces(order, SIDE).flat_map(|i| pieces(i.end, SIDE).map(move |j| (i.clone(), j))) {
+                if i.len() == SIDE {
+                    let found = dots(simd, &images[i.clone()], &images[j.clone()], range.clone());
+                    for (i, found) in i.zip(found) {
+                        for (sum, found) in sums[i * order + j.start..].iter_mut().zip(found) {
+                            *sum = *sum + found;
+                        }
+                    }
+                    continue;
+                }
+                for i in i {
+                    for j in j.start..j.end.min(i + 1) {
+                        let found = dot(simd, &images[i][range.clone()], &images[j][range.clone()]);
+                        sums[i * order + j] = sums[i * order + j] + found;
+                    }
                 }
             }
             if range.end == size || (chunk + 1) % CHUNKS_PER_CARRY == 0 {

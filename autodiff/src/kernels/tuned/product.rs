@@ -156,7 +156,7 @@ impl<S: Isa, F: Form> Product<'_, S, F> {
             b_end = b_end.max(run.b + (run.len - 1) * b_step + 1);
         }
         let last_row = last * repeat.a * S::LANES + self.form.row_start(self.rows - 1, S::LANES);
-        assert!(last_row + a_end <= self.a.len() * S::LANES);
+        assert!(a_end == 0 || last_row + a_end <= self.a.len() * S::LANES);
         let limit = Column {
             b: (self.b.len() + 1).saturating_sub(last * repeat.b + b_end),
             out: (writer.room() + 1).saturating_sub(last * repeat.out + self.rows),
@@ -216,7 +216,11 @@ impl<S: Isa, F: Form> Checked<'_, S, F> {
     /// Every whole M×N tile of these rows and columns. Returns how many of each are left over.
     #[inline(never)]
     #[allow(clippy::needless_range_loop, reason = "indexing unrolls into registers")]
-    fn tiles<const M: usize, const N: usize>(&self, rows: Range<usize>, columns: &[Column]) -> (usize, usize) {
+    fn tiles<const M: usize, const N: usize>(
+        &self,
+        rows: Range<usize>,
+        columns: &[Column],
+    ) -> (usize, usize) {
         let spare = (rows.len() % M, columns.len() % N);
         vectorised!(self.writer.simd, {
             // Copies stay in registers, where captured values would be read again after every store.

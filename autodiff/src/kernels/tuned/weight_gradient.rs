@@ -10,6 +10,9 @@ use super::simd::{Isa, Lanes, MAX_LANES, Vector, row_sums, square, vectorised};
 use super::winograd::{TiledGradient, Tiling};
 use crate::{Link, Shape};
 
+/// What eight multiply-adds cost by lanes.
+const LANE_COST: usize = 11;
+
 /// The two ways to multiply.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Method {
@@ -52,7 +55,7 @@ impl GradientPlan {
         // and transposed.
         let (terms, finish) = tiling.map_or((links.len(), 0), |tiling| (36 * tiling.tile_count(), 150));
         let terms = terms * sheets;
-        let lane_cost = channels * (terms * units * 9 / 8 + finish * units + 8 * taps * padded);
+        let lane_cost = channels * (terms * units * LANE_COST / 8 + finish * units + 8 * taps * padded);
         let unit_cost = channels.max(6) * terms * padded
             + 4 * sheets * output.pixels() * padded
             + if tiling.is_some() { 3 * terms * (padded - units) } else { 0 };
@@ -162,29 +165,31 @@ impl<S: Isa> Operands<'_, S> {
     }
 
     fn biases(self, plan: &AffinePlan, target: &mut Target<'_, S>, scratch: &mut Scratch<S>) {
-        /// Pixels that are added up in registers.
-        const PIXELS: usize = 8;
+        /// Narrow pixels are added up in rows of about this many vectors.
+        const ROW: usize = 32;
         let (simd, units) = (self.simd, plan.output.channels);
-        let sums = scratch.sums.sized(units);
+        let len = units * ROW.div_ceil(units);
+        let sums = scratch.sums.sized(len);
         vectorised!(simd, {
+            let sums = &mut *sums;
             sums.fill(Lanes::zero(simd).1);
-            let blocks = self.c[..self.sheets * plan.output.size()].chunks_exact(PIXELS * units);
-            for pixel in blocks.remainder().chunks_exact(units) {
-                for (sum, &value) in sums.iter_mut().zip(pixel) {
+            let blocks = self.c[..self.sheets * plan.output.size()].chunks_exact(4 * len);
+            for row in blocks.remainder().chunks(len) {
+                for (sum, &value) in sums.iter_mut().zip(row) {
                     *sum = simd.add_f32s(*sum, value);
                 }
             }
             for block in blocks {
-                let pixels: [_; PIXELS] = std::array::from_fn(|pixel| &block[pixel * units..][..sums.len()]);
-                for (unit, sum) in sums.iter_mut().enumerate() {
-                    let mut part = pixels[0][unit];
-                    for pixel in &pixels[1..] {
-                        part = simd.add_f32s(part, pixel[unit]);
-                    }
-                    *sum = simd.add_f32s(*sum, part);
+                let [a, b, c, d] = [&block[..len], &block[len..], &block[2 * len..], &block[3 * len..]];
+                for (sum, ((a, b), (c, d))) in sums.iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d))) {
+                    *sum = simd.add_f32s(*sum, simd.add_f32s(simd.add_f32s(*a, *b), simd.add_f32s(*c, *d)));
                 }
             }
+            for at in (units..len).rev() {
+                sums[at - units] = simd.add_f32s(sums[at - units], sums[at]);
+            }
         });
+        let sums = &sums[..units];
         for (sums, first) in sums.chunks(S::LANES).zip((0..).step_by(S::LANES)) {
             target.take(simd, first..first + sums.len(), plan.sources.len(), sums, sums.len());
         }
@@ -192,15 +197,21 @@ impl<S: Isa> Operands<'_, S> {
 }
 
 /// Fills `to` from pixels of `[unit]` with samples in the lanes, as `[panel][sample]` with units in the lanes.
-pub(super) fn transpose_pixels<S: Isa>(simd: S, from: &[Vector<S>], units: usize, to: &mut [Vector<S>]) {
+/// Its pixels are `step` apart.
+pub(super) fn transpose_pixels<S: Isa>(
+    simd: S,
+    from: &[Vector<S>],
+    units: usize,
+    (to, step): (&mut [Vector<S>], usize),
+) {
     vectorised!(simd, {
-        for (from, to) in from.chunks(units).zip(to.chunks_mut(units.next_multiple_of(S::LANES))) {
+        for (from, to) in from.chunks(units).zip(to.chunks_mut(step)) {
             let (whole, mut to) = (from.chunks_exact(S::LANES), to.chunks_exact_mut(S::LANES));
             let rest = whole.remainder();
             for (from, to) in whole.zip(&mut to) {
                 to.copy_from_slice(&simd.transpose(square(simd, from))[..S::LANES]);
             }
-            if let Some(to) = to.next() {
+            if let (false, Some(to)) = (rest.is_empty(), to.next()) {
                 to.copy_from_slice(&simd.transpose(square(simd, rest))[..S::LANES]);
             }
         }

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use super::transforms::{Output, Transform};
 use crate::Shape;
+use crate::kernels::tuned::buffer::{spread, staggered};
 use crate::kernels::tuned::simd::{Isa, Lanes, Vector, vectorised};
 use crate::kernels::tuned::writer::Writer;
 
@@ -27,6 +28,8 @@ pub(super) struct Band<const SIDE: usize> {
     pub rows: usize,
     /// Tiles in a row.
     pub across: usize,
+    /// Strips are at least this long, so that another band's can take their place.
+    pub least_strip: usize,
     /// The adjoint convolves with the kernel turned half round. Turning its tiles does the same.
     pub turned: bool,
 }
@@ -42,16 +45,16 @@ impl<const SIDE: usize> Band<SIDE> {
         (4 * self.across + SIDE - 4) * self.image.channels
     }
 
-    /// Vectors from one strip to the next.
+    /// Vectors in a strip.
     #[inline(always)]
     pub fn strip_len(self) -> usize {
-        staggered(self.rows * self.row_len())
+        staggered(self.rows * self.row_len()).max(self.least_strip)
     }
 
     /// Vectors from one position to the next.
     #[inline(always)]
     pub fn position_len(self) -> usize {
-        staggered(self.rows * self.across * self.image.channels)
+        staggered(self.rows * self.across * spread(self.image.channels))
     }
 
     /// Which of a tile's rows or columns a transform takes as its `index`th.
@@ -136,7 +139,7 @@ impl<const SIDE: usize> Band<SIDE> {
                                 store(spaced(to, position_len), at, T::line(load(simd, pixels, at)));
                             }
                         }
-                        (from, to) = (from.wrapping_add(4 * channels), to.wrapping_add(channels));
+                        (from, to) = (from.wrapping_add(4 * channels), to.wrapping_add(spread(channels)));
                     }
                 }
             }
@@ -179,7 +182,7 @@ impl Band<4> {
                             store(band.pixels(to), at, Output::line(line));
                         }
                     }
-                    (from, to) = (from.wrapping_add(channels), to.wrapping_add(4 * channels));
+                    (from, to) = (from.wrapping_add(spread(channels)), to.wrapping_add(4 * channels));
                 }
             }
         });
@@ -232,12 +235,6 @@ impl Band<4> {
             }
         });
     }
-}
-
-/// A length of at least `len` at whose multiples streams fall in different sets of the cache.
-#[inline(always)]
-pub(super) fn staggered(len: usize) -> usize {
-    (len + 1).next_multiple_of(4) | 2
 }
 
 #[inline(always)]

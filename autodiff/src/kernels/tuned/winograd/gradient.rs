@@ -1,16 +1,16 @@
 //! The weight gradient through Winograd's positions: Gᵀ·[Σ over tiles of (A·c·Aᵀ) ⊗ (Bᵀ·x·B)]·G.
 //!
-//! If the sums of all weights are few, they stay while the image passes in bands. Otherwise the whole image is
-//! transformed first, and the weights pass in chunks.
+//! The sums of all weights stay while the image passes in bands. By lanes a wide layer has too many sums for that,
+//! so its whole image is transformed first, and its weights pass in chunks.
 
 use std::ops::Range;
 
-use super::band::{Band, staggered};
+use super::band::Band;
 use super::transforms::{Input, KernelAdjoint, OutputAdjoint, Transform};
-use super::{BAND_TILES, POSITIONS, Tiling};
+use super::{POSITIONS, Tiling};
 use crate::Shape;
 use crate::kernels::tuned::Scratch;
-use crate::kernels::tuned::buffer::Vectors;
+use crate::kernels::tuned::buffer::{Vectors, spread, staggered};
 use crate::kernels::tuned::product::{
     AcrossLanes, ByLane, Column, Product, Repeat, Run, even_share, pieces, spaced_columns,
 };
@@ -18,18 +18,13 @@ use crate::kernels::tuned::simd::{Isa, Vector};
 use crate::kernels::tuned::weight_gradient::{Method, Operands, Target, transpose_pixels};
 use crate::kernels::tuned::writer::Writer;
 
-/// The most sums that stay, in vectors at each position.
-const MOST_STAYING: usize = 4096;
-/// A chunk's input channels by lanes, and its input channels and panels by units.
+/// By lanes, the most sums that stay at each position, and otherwise the input channels of a chunk.
+const MOST_STAYING: usize = 512;
 const CHUNK_COLUMNS: usize = 12;
-const CHUNK_ROWS: usize = 32;
-const CHUNK_PANELS: usize = 3;
 
 pub(in crate::kernels::tuned) struct TiledGradient {
     method: Method,
-    /// Whether the sums stay.
-    in_bands: bool,
-    band_rows: usize,
+    sums_stay: bool,
     /// The units and the input channels of a chunk.
     units: usize,
     channels: usize,
@@ -46,83 +41,80 @@ impl Tiling {
 
     pub fn plan_gradient(&self, method: Method) -> TiledGradient {
         let (channels, units, lanes) = (self.input.channels, self.output.channels, self.panels.lanes);
-        let panels = units.div_ceil(lanes);
-        let sums = channels * if method == Method::ByLanes { units } else { panels };
-        let most = if method == Method::ByLanes { MOST_STAYING / 8 } else { MOST_STAYING };
-        let all_rows = self.sheets * self.down;
-        let band_rows = even_share(all_rows, BAND_TILES.div_ceil(self.across));
-        let in_bands = band_rows < all_rows && sums <= most;
-        let band_rows = if in_bands { band_rows } else { all_rows };
         if method == Method::ByLanes {
-            let channels = if in_bands { channels } else { even_share(channels, CHUNK_COLUMNS) };
+            let sums_stay = self.band_rows < self.sheets * self.down && channels * units <= MOST_STAYING;
+            let channels = if sums_stay { channels } else { even_share(channels, CHUNK_COLUMNS) };
             let (units, runs) = (units.min(lanes), Vec::new());
-            let columns = spaced_columns(channels, 1, units);
-            return TiledGradient { method, in_bands, band_rows, units, channels, runs, columns };
+            return TiledGradient {
+                method,
+                sums_stay,
+                units,
+                channels,
+                runs,
+                columns: spaced_columns(channels, 1, units),
+            };
         }
-        let run = |tile| Run { a: tile * channels * lanes, b: tile * panels * lanes, len: lanes };
-        let runs = (0..band_rows * self.across).map(run).collect();
-        let (panels, channels) = match in_bands {
-            true => (panels, channels),
-            false => (even_share(panels, CHUNK_PANELS), even_share(channels, CHUNK_ROWS).next_multiple_of(4)),
-        };
-        let columns = spaced_columns(panels, lanes, channels);
-        TiledGradient { method, in_bands, band_rows, units: panels * lanes, channels, runs, columns }
+        let units = units.next_multiple_of(lanes);
+        let run = |tile| Run { a: tile * spread(channels) * lanes, b: tile * spread(units), len: lanes };
+        let runs = (0..self.columns.len()).map(run).collect();
+        TiledGradient {
+            method,
+            sums_stay: true,
+            units,
+            channels,
+            runs,
+            columns: spaced_columns(units / lanes, lanes, channels),
+        }
     }
 
     pub fn gradient<S: Isa>(
         &self,
         plan: &TiledGradient,
-        operands: Operands<'_, S>,
+        Operands { simd, x, c, sheets }: Operands<'_, S>,
         target: &mut Target<'_, S>,
         scratch: &mut Scratch<S>,
     ) {
-        let Operands { simd, x, c, sheets } = operands;
-        let (channels, units) = (self.input.channels, self.output.channels);
+        let (channels, units, all_rows) = (self.input.channels, self.output.channels, sheets * self.down);
         let by_units = plan.method == Method::ByUnits;
-        let len = staggered(plan.channels * if by_units { plan.columns.len() } else { plan.units });
+        let (width, len) = match by_units {
+            true => (plan.units, staggered(plan.channels * plan.columns.len())),
+            false => (units, staggered(plan.channels * plan.units)),
+        };
+        let (band_rows, together, chunk_step) =
+            if plan.sums_stay { (self.band_rows, self.strips, POSITIONS * len) } else { (all_rows, 6, 0) };
         let chunks = pieces(units, plan.units)
             .flat_map(|units| pieces(channels, plan.channels).map(move |channels| (units.clone(), channels)));
-        let chunk_stride = if plan.in_bands { POSITIONS * len } else { 0 };
-        let sums = scratch.sums.sized(POSITIONS * len + (units - 1) / plan.units * chunk_stride);
-        let width = if by_units { units.next_multiple_of(S::LANES) } else { units };
+        let sums = scratch.sums.sized(POSITIONS * len + (units - 1) / plan.units * chunk_step);
         let zeros = &*scratch.zeros.sized((self.input.width * channels).max(self.output.width * width));
-        for rows in pieces(sheets * self.down, plan.band_rows) {
-            let (x_band, mut c_band) = self.bands(rows.clone());
-            let mut c = c;
-            if by_units {
-                let Shape { height, width: row, .. } = self.output;
-                let [cut, end] = [rows.start, rows.end]
-                    .map(|tile_row| tile_row / self.down * height + 4 * (tile_row % self.down));
-                let transposed = scratch.transposed.sized((end - cut) * row * width);
-                transpose_pixels(simd, &c[cut * row * units..], units, transposed);
-                (c, c_band) = (transposed, Band { image: Shape::new(width, height, row), cut, ..c_band });
-            }
+        for rows in pieces(all_rows, band_rows) {
+            let (x_band, c_band) = self.bands(rows.clone());
+            let (c, c_band) =
+                if by_units { transposed(simd, c, c_band, &mut scratch.transposed) } else { (c, c_band) };
             let x_strips = scratch.input_strips.sized(6 * x_band.strip_len());
             let c_strips = scratch.output_strips.sized(6 * c_band.strip_len());
             x_band.to_strips::<S, Input>(simd, x, zeros, x_strips);
             c_band.to_strips::<S, OutputAdjoint>(simd, c, zeros, c_strips);
-            for strips in pieces(6, if plan.in_bands { self.strips } else { 6 }) {
+            for strips in pieces(6, together) {
                 let (count, x_len, c_len) = (6 * strips.len(), x_band.position_len(), c_band.position_len());
                 let (x, c) = (scratch.inputs.sized(count * x_len), scratch.outputs.sized(count * c_len));
                 x_band.to_positions::<S, Input>(simd, x_strips, strips.clone(), x);
                 c_band.to_positions::<S, OutputAdjoint>(simd, c_strips, strips.clone(), c);
                 for (index, chunk) in chunks.clone().enumerate() {
-                    let sums = &mut sums[index * chunk_stride..][..POSITIONS * len];
+                    let sums = &mut sums[index * chunk_step..][..POSITIONS * len];
                     let writer = Writer::plain(simd, &mut sums[6 * strips.start * len..], rows.start > 0);
                     let (x, c, tiles) = (&x[chunk.1.start..], &c[chunk.0.start..], x_band.tiles());
                     if by_units {
-                        let (runs, columns) =
-                            (&plan.runs[..tiles], &plan.columns[..chunk.0.len().div_ceil(S::LANES)]);
-                        Product { form: AcrossLanes, a: x, rows: chunk.1.len(), b: c, runs, columns }
+                        let (runs, columns) = (&plan.runs[..tiles], &plan.columns);
+                        Product { form: AcrossLanes, a: x, rows: channels, b: c, runs, columns }
                             .write(Repeat { count, a: x_len, b: c_len, out: len }, writer);
                     } else {
                         let (runs, columns) =
                             (&[Run { a: 0, b: 0, len: tiles }], &plan.columns[..chunk.1.len()]);
-                        let form = ByLane { a_step: units, b_step: channels };
+                        let form = ByLane { a_step: spread(units), b_step: spread(channels) };
                         Product { form, a: c, rows: chunk.0.len(), b: x, runs, columns }
                             .write(Repeat { count, a: c_len, b: x_len, out: len }, writer);
                     }
-                    if rows.end == sheets * self.down && strips.end == 6 {
+                    if rows.end == all_rows && strips.end == 6 {
                         self.finish(simd, plan, chunk, sums, target, &mut scratch.transposed);
                     }
                 }
@@ -140,15 +132,13 @@ impl Tiling {
         target: &mut Target<'_, S>,
         spare: &mut Vectors<S>,
     ) {
-        let (len, tap_len, first_panel) =
-            (sums.len() / POSITIONS, self.input.channels, units.start / S::LANES);
+        let (len, tap_len) = (sums.len() / POSITIONS, self.input.channels);
         if let (Method::ByUnits, Target::Sum { sum, panel_len }) = (plan.method, &mut *target) {
-            for (index, column) in plan.columns[..units.len().div_ceil(S::LANES)].iter().enumerate() {
-                let to = &mut sum[(first_panel + index) * *panel_len + channels.start..];
+            for (column, panel) in plan.columns.iter().zip(sum.chunks_mut(*panel_len)) {
                 KernelAdjoint::squares(
                     (&sums[column.out..], len),
-                    channels.len(),
-                    (Writer::plain(simd, to, true), tap_len),
+                    tap_len,
+                    (Writer::plain(simd, panel, true), tap_len),
                 );
             }
             return;
@@ -160,4 +150,20 @@ impl Tiling {
             target.take(simd, units.clone(), tap * tap_len + channels.start, gradients, plan.units);
         }
     }
+}
+
+/// The rows of c that a band covers, with units in the lanes, and that band on them.
+fn transposed<'a, S: Isa>(
+    simd: S,
+    c: &[Vector<S>],
+    band: Band<4>,
+    to: &'a mut Vectors<S>,
+) -> (&'a [Vector<S>], Band<4>) {
+    let Shape { channels: units, height, width } = band.image;
+    let [cut, end] = [band.first_row, band.first_row + band.rows]
+        .map(|row| row / band.down * height + 4 * (row % band.down));
+    let padded = units.next_multiple_of(S::LANES);
+    let to = to.sized((end - cut) * width * padded);
+    transpose_pixels(simd, &c[cut * width * units..], units, (to, padded));
+    (to, Band { image: Shape::new(padded, height, width), cut, ..band })
 }

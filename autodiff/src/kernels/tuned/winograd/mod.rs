@@ -13,7 +13,7 @@ use self::band::Band;
 pub(super) use self::gradient::TiledGradient;
 use self::transforms::{Input, Kernel, Transform};
 use super::Scratch;
-use super::buffer::Image;
+use super::buffer::{Image, spread, staggered};
 use super::panels::Panels;
 use super::product::{Column, Repeat, Run, even_share, pieces, spaced_columns};
 use super::simd::{Isa, Vector};
@@ -68,7 +68,7 @@ impl Tiling {
         let band_rows = even_share(sheets * down, BAND_TILES.div_ceil(across));
         let mut runs = Vec::new();
         panels.extend_runs(&mut runs, 0, 0);
-        let columns = spaced_columns(band_rows * across, input.channels, output.channels);
+        let columns = spaced_columns(band_rows * across, spread(input.channels), spread(output.channels));
         let strips = even_share(6, (FEW_VECTORS / (6 * columns.len() * both)).max(1));
         Some(Self { panels, input, output, padding, sheets, down, across, band_rows, strips, runs, columns })
     }
@@ -78,8 +78,8 @@ impl Tiling {
         let Self { input, output, padding, down, across, .. } = *self;
         let (first_row, rows, turned) = (rows.start, rows.len(), self.panels.flow == Flow::Back);
         (
-            Band { image: input, padding, down, cut: 0, first_row, rows, across, turned },
-            Band { image: output, padding: 0, down, cut: 0, first_row, rows, across, turned },
+            Band { image: input, padding, down, cut: 0, least_strip: 0, first_row, rows, across, turned },
+            Band { image: output, padding: 0, down, cut: 0, least_strip: 0, first_row, rows, across, turned },
         )
     }
 
@@ -94,16 +94,18 @@ impl Tiling {
         let (simd, (read, written)) = (writer.simd, self.bands(0..self.band_rows));
         let inputs = scratch.inputs.sized(6 * self.strips * read.position_len());
         let outputs = scratch.outputs.sized(6 * self.strips * written.position_len());
-        let input_strips = scratch.input_strips.sized(6 * read.strip_len());
-        let output_strips = scratch.output_strips.sized(6 * written.strip_len());
+        // Each strip of results takes the place of the one that it came from, which is still in cache.
+        let least_strip = read.strip_len().max(written.strip_len());
+        let all_strips = scratch.input_strips.sized(6 * least_strip);
         let zeros = scratch.zeros.sized((self.input.width * self.input.channels).max(self.output.channels));
         let biases = bytemuck::cast_slice(if with_bias { &weights.biases[..] } else { zeros });
         for rows in pieces(from.sheets * self.down, self.band_rows) {
             let (read, written) = self.bands(rows);
-            read.to_strips::<S, Input>(simd, &from.values, zeros, input_strips);
+            let (read, written) = (Band { least_strip, ..read }, Band { least_strip, ..written });
+            read.to_strips::<S, Input>(simd, &from.values, zeros, all_strips);
             for strips in pieces(6, self.strips) {
                 let (a, b, out) = (self.panels.channels, read.position_len(), written.position_len());
-                read.to_positions::<S, Input>(simd, input_strips, strips.clone(), inputs);
+                read.to_positions::<S, Input>(simd, all_strips, strips.clone(), inputs);
                 self.panels.multiply(
                     (&weights.transformed[6 * strips.start * a..], false),
                     inputs,
@@ -111,16 +113,16 @@ impl Tiling {
                     Repeat { count: 6 * strips.len(), a, b, out },
                     Writer::plain(simd, outputs, false),
                 );
-                written.gather_strips(simd, outputs, strips, output_strips);
+                written.gather_strips(simd, outputs, strips, all_strips);
             }
-            written.write(output_strips, biases, writer);
+            written.write(all_strips, biases, writer);
         }
     }
 }
 
 /// Vectors from one panel of transformed weights to the next.
 pub(super) fn panel_len(channels: usize) -> usize {
-    band::staggered(POSITIONS * channels)
+    staggered(POSITIONS * channels)
 }
 
 /// G·g·Gᵀ for one panel of weights, from `[tap][channel]` to `[position][channel]`.
