@@ -142,8 +142,8 @@ if [ $# -gt 0 ]; then
     {RUN}=$(sed -n "$(($1 + SLURM_ARRAY_TASK_ID))p" "${FOLDER}/{RUNS}")
     export {RUN}
 fi
-# Slurm sends this signal shortly before the time limit.
-trap '[ "${{SLURM_RESTART_COUNT:-0}}" -lt {MOST_REQUEUES} ] && scontrol requeue "$SLURM_JOB_ID"' USR1
+# Slurm sends this signal shortly before the time limit. Without cgroups, it would lose track of a child that outlived us.
+trap 'kill $!; [ "${{SLURM_RESTART_COUNT:-0}}" -lt {MOST_REQUEUES} ] && scontrol requeue "$SLURM_JOB_ID"' USR1
 "#
         );
         let parts: [&[u8]; 7] = [
