@@ -22,4 +22,4 @@ pub use error::{Error, Result};
 pub use lip_autodiff::{self as autodiff, Examples, Loss, Network, Tensor};
 pub use optimiser::Optimiser;
 pub use settings::Settings;
-pub use trainer::{Summary, Trainer};
+pub use trainer::{Summary, Trainer, epoch_order};

@@ -153,7 +153,7 @@ impl Trainer {
 }
 
 /// The order in which an epoch takes `count` samples or batches.
-pub(crate) fn epoch_order(count: usize, seed: u64, epoch: usize) -> Vec<usize> {
+pub fn epoch_order(count: usize, seed: u64, epoch: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..count).collect();
     order.shuffle(&mut random::stream(seed, "batch order", epoch as u64));
     order
