@@ -20,7 +20,8 @@ struct Arguments {
 fn main() -> Result<()> {
     let Arguments { data, data_dir, noise, epochs, out } = Arguments::parse();
     let train = data.load(data_dir)?.with_label_noise(noise, 0)?.train;
-    let order = (0..epochs).flat_map(|epoch| epoch_order(train.count(), 0, epoch)).map(|sample| sample as i64);
+    let order =
+        (0..epochs).flat_map(|epoch| epoch_order(train.count(), 0, epoch)).map(|sample| sample as i64);
     let named = [
         ("x", train.inputs().clone()),
         ("y", Tensor::from_iter(train.labels()?.iter().map(|&label| i64::from(label)), &Device::Cpu)?),

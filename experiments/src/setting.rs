@@ -58,18 +58,6 @@ impl Setting {
         }
     }
 
-    /// The setting that a stored run belongs to, without any width or seed.
-    pub fn around(run: &RunSpec) -> Self {
-        Self {
-            widths: Vec::new(),
-            seeds: Vec::new(),
-            epochs: run.epochs,
-            training: Settings { seed: 0, ..run.training },
-            reusing: run.grown_from.iter().copied().take(1).collect(),
-            ..Self::new(run.network.architecture, run.data.spec.clone())
-        }
-    }
-
     pub fn source(&self) -> &Source {
         &self.data.source
     }

@@ -1,5 +1,7 @@
 //! The rows of any model with the settings that they share, and their CSV file.
 
+use std::collections::{HashMap, HashSet};
+
 use anyhow::Result;
 use lip_autodiff::Loss;
 use lip_training::Settings;
@@ -100,6 +102,27 @@ impl From<Results> for Table {
             rows,
         }
     }
+}
+
+/// Joins the tables that have the same model, data and settings. A run that is in several counts once.
+pub fn merged(tables: Vec<Table>) -> Vec<Table> {
+    let (mut places, mut merged) = (HashMap::new(), Vec::<Table>::new());
+    for table in tables {
+        let key = (table.architecture.clone(), table.dataset.clone(), table.settings());
+        let place = *places.entry(key).or_insert(merged.len());
+        match merged.get_mut(place) {
+            Some(earlier) => earlier.rows.extend(table.rows),
+            None => merged.push(table),
+        }
+    }
+    for Table { rows, .. } in &mut merged {
+        let mut seen = HashSet::new();
+        rows.retain(|row| {
+            seen.insert((row.width, row.seed, row.epoch, row.metric.clone(), row.layer.clone()))
+        });
+        rows.sort_by_key(|row| (row.width, row.seed));
+    }
+    merged
 }
 
 /// A spreadsheet would run a path that starts like a formula. With ./ it is the same path, and text.

@@ -1,5 +1,6 @@
 //! The settings of a run.
 
+use lip_autodiff::Shape;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Loss, Optimiser, Result};
@@ -57,6 +58,11 @@ impl Settings {
             "at least 0 and finite",
         )?;
         Error::require(self.batch_size > 0, "the batch size", 0.0, "at least 1")
+    }
+
+    /// Checks that the settings suit inputs of this shape: only images can be augmented.
+    pub fn check_inputs(&self, shape: Shape) -> Result<()> {
+        if self.augment && shape.height.min(shape.width) < 2 { Err(Error::NotImages(shape)) } else { Ok(()) }
     }
 
     /// The rate once `epochs` epochs are complete.

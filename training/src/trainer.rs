@@ -36,10 +36,7 @@ impl Trainer {
     /// Starts from the network's present parameters.
     pub fn new(mut network: Network, settings: Settings) -> Result<Self> {
         settings.check()?;
-        let shape = network.graph().input_shape();
-        if settings.augment && shape.height.min(shape.width) < 2 {
-            return Err(Error::NotImages(shape));
-        }
+        settings.check_inputs(network.graph().input_shape())?;
         let start = settings.optimiser.start(&network)?;
         let descent = Descent::resume(&mut network, &start, &settings)?;
         Ok(Self { network, settings, descent, epoch: 0 })

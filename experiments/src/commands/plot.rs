@@ -9,7 +9,7 @@ use lip_training::Source;
 use crate::figures::chart::{self, Against, Chart};
 use crate::overrides::Span;
 use crate::results::DIVERGED;
-use crate::sweep::{RunSpec, stored_results};
+use crate::sweep::{RunSpec, stored_tables};
 use crate::table::{self, Table};
 
 #[derive(clap::Args)]
@@ -23,6 +23,9 @@ pub struct Arguments {
     /// Draw this layer's value, and not the whole network's
     #[arg(long, default_value = "", hide_default_value = true)]
     layer: String,
+    /// Take the runs as they were after this many epochs [default: the most that each has finished]
+    #[arg(long)]
+    epochs: Option<usize>,
     /// The store. The picture goes into its folder of figures
     #[arg(long, default_value = "results")]
     out: PathBuf,
@@ -39,7 +42,7 @@ struct Only {
     /// convnet, resnet18, vit or mlp
     #[arg(long, value_delimiter = ',')]
     networks: Vec<String>,
-    /// Names or paths
+    /// Names, or the names of files
     #[arg(long, value_delimiter = ',')]
     datasets: Vec<Source>,
     /// As in 1-8,12
@@ -65,9 +68,7 @@ impl Only {
             given.is_empty() || given.iter().any(matches)
         }
         let is_source = |source: &Source| match (source, &data.spec.source) {
-            (Source::Path(given), Source::Path(own)) => {
-                std::path::absolute(given).is_ok_and(|given| given == *own)
-            }
+            (Source::Path(given), Source::Path(own)) => given.file_name() == own.file_name(),
             (given, own) => given == own,
         };
         among(&self.networks, |name| name.eq_ignore_ascii_case(network.architecture.name()))
@@ -82,9 +83,12 @@ impl Only {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let Self { metrics, against, layer, out, name, only } = self;
-        let mut tables: Vec<Table> =
-            stored_results(&out, |run| only.has(run))?.into_iter().map(Table::from).collect();
+        let Self { metrics, against, layer, epochs, out, name, only } = self;
+        anyhow::ensure!(
+            !name.iter().any(|name| name.contains(std::path::is_separator)),
+            "--name must not be a path"
+        );
+        let mut tables = stored_tables(&out, epochs, |run| only.has(run))?;
         anyhow::ensure!(!tables.is_empty(), "{} has no such runs", out.display());
         let charts: Vec<Chart> = metrics
             .iter()
@@ -100,6 +104,15 @@ impl Arguments {
                 rows().filter(|row| row.metric == *metric).map(|row| row.layer.as_str()).collect();
             match layers.contains(layer.as_str()) {
                 true => bail!("no run has {metric} at its last epoch yet: try --against epoch"),
+                false if rows().any(|row| row.metric.starts_with(&format!("{metric}@"))) => {
+                    let versions = rows()
+                        .map(|row| row.metric.as_str())
+                        .filter(|name| name.starts_with(&format!("{metric}@")));
+                    bail!(
+                        "{metric} was measured on different examples: choose among {}",
+                        join(versions.collect())
+                    )
+                }
                 false if layers.is_empty() => {
                     bail!(
                         "no run has measured {metric}, only {}",

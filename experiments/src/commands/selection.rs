@@ -19,7 +19,7 @@ pub struct Selection {
     /// A run's folder. It is measured on the very data and labels that it trained on
     #[arg(long, required_unless_present_any = ["weights", "pretrained"])]
     run: Option<PathBuf>,
-    /// An epoch of the run. One whose weights were not kept is trained to again [default: the last]
+    /// An epoch of the run. One whose weights were not kept is trained to again [default: the most that it has finished]
     #[arg(long, requires = "run", conflicts_with = "weights")]
     epoch: Option<usize>,
     /// NAME:WIDTH[,option=value], as in convnet:2,pooling=max
@@ -103,7 +103,7 @@ impl Selection {
             data.provenance.sha256 == spec.data.sha256,
             "{source} is not the data that the run trained on: its content differs"
         );
-        let epoch = self.epoch.unwrap_or(spec.epochs);
+        let epoch = self.epoch.unwrap_or(run.asked.length());
         run.provide(epoch, &data, &device)?;
         let description = format!(
             "{} at epoch {epoch}, on {source} with label noise {}",

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use crate::progress::printable;
-use crate::store::{self, Folder, Run, Spec, Status};
+use crate::store::{self, Folder, RECORD, Run, Spec, Status};
 use crate::sweep::RunSpec;
 use crate::translation::TextRunSpec;
 
@@ -49,10 +49,14 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let out = &self.out;
         ensure!(out.is_dir(), "there is no folder {}", out.display());
-        let mut lines = match out.join("run.json").exists() {
-            true => vec![line::<RunSpec>(out)],
-            false => shelf::<RunSpec>(out)?.chain(shelf::<TextRunSpec>(out)?).collect(),
-        };
+        let mut lines: Vec<_> = shelf::<RunSpec>(out)?.chain(shelf::<TextRunSpec>(out)?).collect();
+        if out.join(RECORD).exists() {
+            lines.push(if Run::<TextRunSpec>::open(out).is_ok() {
+                line::<TextRunSpec>(out)
+            } else {
+                line::<RunSpec>(out)
+            });
+        }
         // A shorter name has a smaller width.
         lines.sort_by_cached_key(|line| {
             let name = line.folder.name();
@@ -84,8 +88,12 @@ fn line<S: Spec>(path: &Path) -> Line {
     let folder = Folder::new(path);
     let (is_running, failure) = (folder.is_locked(), folder.failure());
     let (state, rounds, mut text) = match Run::<S>::open(path) {
-        Ok(Run { asked: record, .. }) => {
+        Ok(run) => {
+            let record = &run.asked;
             let (state, remark) = match record.status {
+                Status::Complete if !run.has_whole(record.spec.rounds(), record) => {
+                    (State::Unreadable, ": its last weights are damaged or missing".into())
+                }
                 Status::Complete => (State::Done, String::new()),
                 Status::Unfinished => (State::Stopped, String::new()),
                 Status::Diverged(round) => (State::Diverged, format!(": in {} {round}", S::ROUND)),
@@ -97,7 +105,7 @@ fn line<S: Spec>(path: &Path) -> Line {
             )
         }
         // It was killed, or failed, before it could write its record.
-        Err(_) if !path.join("run.json").exists() => (State::Stopped, String::new(), "not begun".into()),
+        Err(_) if !path.join(RECORD).exists() => (State::Stopped, String::new(), "not begun".into()),
         Err(error) => (State::Unreadable, String::new(), format!("{error:#}")),
     };
     text.extend(failure.iter().map(|failure| format!(": {}", failure.trim_end())));

@@ -1,10 +1,13 @@
 //! `lip sweep`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 
 use crate::data::Split;
+use crate::figures::Name;
 use crate::figures::chart::{self, Against, Chart};
 use crate::jobs::{Dispatcher, Venue};
 use crate::measure::Metric;
@@ -46,14 +49,19 @@ impl Arguments {
             }
         }
         let losses = [Split::Test, Split::Train].map(|split| Need::of(Metric::Loss).on(split));
-        let tables: Vec<Table> =
-            sweep.results(&settings, &[&needs[..], &losses].concat())?.into_iter().map(Table::from).collect();
+        let results = sweep.results(&settings, &[&needs[..], &losses].concat())?;
+        let tables = table::merged(results.into_iter().map(Table::from).collect());
 
         let is_regression = settings.iter().all(|setting| setting.data.regression);
         needs.splice(..0, if is_regression { losses } else { [Need::TEST_ERROR, Need::TRAIN_ERROR] });
         let charts = charts(&needs, self.against.unwrap_or_else(|| Against::first_varied(&tables)), &tables);
         let stem = self.study.file_stem().unwrap_or_default().to_string_lossy();
-        let figure = chart::figure(title.unwrap_or(stem.to_string()), &tables, &charts)?;
+        let mut figure = chart::figure(title.unwrap_or(stem.to_string()), &tables, &charts)?;
+        for samples in settings.iter().filter_map(|setting| setting.samples).collect::<BTreeSet<_>>() {
+            figure.caption += &format!(" Metrics other than errors and losses are on {samples} samples.");
+        }
+        // The files of our own figures are not to be replaced.
+        let stem = if Name::from_str(&stem, true).is_ok() { format!("{stem}-study") } else { stem.into() };
         crate::figures::save(&self.venue.out, &stem, &figure, &tables, table::csv(&tables)?)?;
         sweep.dispatcher.check()
     }

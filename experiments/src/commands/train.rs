@@ -103,6 +103,7 @@ impl Arguments {
         setting.check()?;
         let (device, epochs, loss) = (self.device.open()?, setting.epochs, setting.training.loss);
         let data = setting.data.read(&self.data_dir)?;
+        setting.training.check_inputs(data.set.train.shape())?;
         self.network.graph(data.set.train.shape(), data.set.classes)?;
         let spec = setting.run(&data.provenance, self.network.width, self.seed);
         let run = Run::in_folder(&self.out, spec, self.device.kind())?;

@@ -65,12 +65,13 @@ pub fn remarks<'a>(
     let widths = |wanted: &dyn Fn(&Row) -> bool| -> BTreeSet<usize> {
         rows.clone().into_iter().filter(|row| wanted(row)).map(|row| row.width).collect()
     };
-    let is_unconverged =
-        |row: &Row| row.remark == Some(Remark::Unconverged) && metrics.contains(&row.metric.as_str());
+    let is_remarked =
+        |row: &Row, remark| row.remark == Some(remark) && metrics.contains(&row.metric.as_str());
     let lists = [
         (DIVERGED, widths(&|row| row.metric == DIVERGED)),
         (FAILED, widths(&|row| row.metric == FAILED)),
-        ("not converged", widths(&is_unconverged)),
+        ("not converged", widths(&|row| is_remarked(row, Remark::Unconverged))),
+        ("overflow", widths(&|row| is_remarked(row, Remark::Overflow))),
     ];
     let lists = lists.into_iter().filter(|(_, widths)| !widths.is_empty());
     let lists = lists.map(|(what, widths)| format!("{what} at width {}", list(widths)));

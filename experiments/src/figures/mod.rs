@@ -254,7 +254,7 @@ pub fn save(out: &Path, stem: &str, figure: &Figure, tables: &[Table], csv: Vec<
         (figure.render()?, |extension| out.join("figures").join(format!("{stem}.{extension}")));
     let files = [("svg", picture.svg.into_bytes()), ("png", picture.png), ("csv", csv)];
     files.iter().try_for_each(|(extension, bytes)| store::write(&path(*extension), bytes))?;
-    store::write_json(&path("json"), &Summary::of(figure, tables))?;
+    store::write_json(&path("json"), &Summary::of(figure, tables, &files))?;
     Ok(files
         .iter()
         .try_for_each(|(extension, _)| writeln!(std::io::stdout(), "{}", path(*extension).display()))?)

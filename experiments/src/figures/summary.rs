@@ -20,6 +20,8 @@ pub struct Summary {
     pub caption: String,
     pub settings: Vec<Described>,
     pub correlations: Vec<Correlations>,
+    /// The CRC-32 of each of the figure's other files, by its ending.
+    pub files: BTreeMap<String, u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +58,7 @@ pub struct Rank {
 }
 
 impl Summary {
-    pub fn of(figure: &Figure, tables: &[Table]) -> Self {
+    pub fn of(figure: &Figure, tables: &[Table], files: &[(&str, Vec<u8>)]) -> Self {
         let mut correlations = Vec::new();
         for family in families(tables) {
             let varied = varied(&family);
@@ -83,7 +85,9 @@ impl Summary {
             threshold: table.threshold(),
         };
         let (title, caption) = (figure.title.clone(), figure.caption.trim().into());
-        Self { title, caption, settings: tables.iter().map(described).collect(), correlations }
+        let files =
+            files.iter().map(|(ending, bytes)| (ending.to_string(), crc32fast::hash(bytes))).collect();
+        Self { title, caption, settings: tables.iter().map(described).collect(), correlations, files }
     }
 }
 

@@ -155,9 +155,10 @@ impl Dispatcher {
             }
             None => match pending(jobs) {
                 pending if pending.is_empty() => Ok(()),
-                pending if self.slurm.slurm => {
-                    self.submit(pending).context("cannot submit the runs to Slurm").and(Err(Handled.into()))
-                }
+                pending if self.slurm.slurm => self
+                    .submit(pending)
+                    .context("cannot submit everything to Slurm (any jobs that are listed above stay queued)")
+                    .and(Err(Handled.into())),
                 pending => self.compute(pending),
             },
         }
@@ -183,7 +184,8 @@ impl Dispatcher {
     fn submit<J: Job>(&self, mut pending: Vec<Pending<J>>) -> Result<()> {
         pending.sort_by_key(|(job, cost)| (std::cmp::Reverse(*cost), job.folder().name()));
         let mut runs: Vec<String> = pending.iter().map(|(job, _)| job.folder().name()).collect();
-        runs.dedup();
+        let mut seen = std::collections::HashSet::new();
+        runs.retain(|run| seen.insert(run.clone()));
         let (out, study) = (&self.out, self.study.as_deref());
         slurm::Submission { out, study, stage: self.stage, runs, device: self.device }.submit(&self.slurm)
     }

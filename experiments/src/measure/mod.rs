@@ -54,6 +54,21 @@ impl Metric {
         self == Self::Theorems || self.name() == name
     }
 
+    /// What stands for its family's results on a network that is about to diverge, if that is why they failed.
+    pub fn overflowed(self, error: anyhow::Error) -> anyhow::Result<Measurements> {
+        use lip_curvature::Error::{Estimator, NonFiniteSample};
+        use lip_curvature::estimators::Error::NotFinite;
+        let overflows =
+            matches!(error.downcast_ref(), Some(NonFiniteSample { .. } | Estimator(NotFinite { .. })))
+                || matches!(error.downcast_ref(), Some(NotFinite { .. }));
+        let family = <Self as clap::ValueEnum>::value_variants()
+            .iter()
+            .filter(|metric| metric.family() == self.family());
+        let gaps =
+            family.map(|metric| (metric.name(), Measurement::default().remarked(Remark::Overflow, true)));
+        if overflows { Ok(gaps.collect()) } else { Err(error) }
+    }
+
     pub fn needs_labels(self) -> bool {
         !matches!(self, Self::Lipschitz | Self::UpperBound | Self::Distance | Self::ParameterNorm)
     }
@@ -102,6 +117,8 @@ pub enum Remark {
     Unconverged,
     /// There is no value.
     Unresolved,
+    /// There is no value, since the network's numbers are too large.
+    Overflow,
 }
 
 impl Remark {

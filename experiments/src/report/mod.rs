@@ -72,21 +72,20 @@ pub fn page(out: &Path, title: &str) -> Result<String> {
 
 impl Entry {
     fn read(path: &Path) -> Result<Self> {
-        let beside = |extension| {
-            let path = path.with_extension(extension);
-            std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
+        let summary: Summary = store::read_json(path)?.context("it was removed")?;
+        let beside = |ending| {
+            let path = path.with_extension(ending);
+            let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            let is_same = summary.files.get(ending) == Some(&crc32fast::hash(&bytes));
+            ensure!(is_same, "{} is damaged, or was changed", path.display());
+            Ok(bytes)
         };
-        let summary = store::read_json(path)?.context("it was removed")?;
-        Ok(Self {
-            stem: store::file_name(&path.with_extension("")),
-            summary,
-            svg: beside("svg")?,
-            csv: beside("csv")?,
-        })
+        let (svg, csv) = (beside("svg")?, beside("csv")?);
+        Ok(Self { stem: store::file_name(&path.with_extension("")), summary, svg, csv })
     }
 
     fn section(&self, index: usize) -> Result<Markup> {
-        let Summary { title, caption, settings, correlations } = &self.summary;
+        let Summary { title, caption, settings, correlations, .. } = &self.summary;
         let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(&self.csv[..]);
         let mut records = reader.records();
         let shown = records.by_ref().take(1 + SHOWN_ROWS).collect::<Result<Vec<_>, _>>();

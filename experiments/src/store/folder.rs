@@ -9,7 +9,13 @@ use super::{all_entries, file_name, make_folder, remove_if_there, write};
 use crate::progress::say;
 
 const LOCK: &str = ".lock";
-const FAILURE: &str = "failure.txt";
+const FAILURE: &str = "run-failure.txt";
+pub const RECORD: &str = "run.json";
+pub(super) const FINAL_WEIGHTS: &str = "weights.safetensors";
+pub(super) const RESUME: &str = "resume.safetensors";
+/// The state of a walk that trains recorded rounds again.
+pub(super) const REPLAY: &str = "replay.safetensors";
+pub(super) const FIT: &str = "rows.json";
 pub(super) const CHECKPOINTS: &str = "checkpoints";
 pub(super) const MEASUREMENTS: &str = "measurements";
 
@@ -91,14 +97,17 @@ impl Folder {
 
     /// Removes what a killed process was writing: atomic writes go through `.NAME.` and six random characters.
     fn take_over(&self, file: File) -> Result<Lock> {
+        let is_ours = |name: &str| {
+            let is_numbered =
+                name.trim_start_matches("epoch-").trim_start_matches("step-").starts_with(char::is_numeric);
+            [FAILURE, RECORD, FINAL_WEIGHTS, RESUME, REPLAY, FIT].contains(&name)
+                || is_numbered && (name.ends_with(".json") || name.ends_with(".safetensors"))
+        };
         for folder in [self.0.clone(), self.join(CHECKPOINTS), self.measurements()] {
             for path in all_entries(&folder)? {
                 let name = file_name(&path);
-                let is_partial = name.rsplit_once('.').is_some_and(|(target, random)| {
-                    let is_ours = [".json", ".safetensors", FAILURE].iter().any(|end| target.ends_with(end));
-                    is_ours && target.starts_with('.') && random.len() == 6
-                });
-                if is_partial {
+                let parts = name.strip_prefix('.').and_then(|name| name.rsplit_once('.'));
+                if parts.is_some_and(|(target, random)| is_ours(target) && random.len() == 6) {
                     remove_if_there(&path)?;
                 }
             }

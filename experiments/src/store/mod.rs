@@ -11,7 +11,7 @@ mod training;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-pub use folder::{Folder, Lock};
+pub use folder::{Folder, Lock, RECORD};
 use lip_autodiff::files;
 pub use record::{Record, Spec, Status};
 pub use run::{Run, Standing};
@@ -38,7 +38,7 @@ pub fn remembered_fit(
     fit: impl FnOnce() -> Result<Vec<Row>>,
 ) -> Result<Vec<Row>> {
     let folder = Folder::new(out.join("fits").join(format!("{model}-{}", key(request)?)));
-    let path = folder.join("rows.json");
+    let path = folder.join(folder::FIT);
     if let Ok(Some(Fit { rows })) = read_json(&path) {
         return Ok(rows);
     }

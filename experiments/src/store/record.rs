@@ -1,7 +1,9 @@
 //! What a run was asked to do, and how far it has come.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use lip_autodiff::InstructionSet;
 use lip_training::Summary;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -39,11 +41,14 @@ pub struct Record<S> {
     /// What began the run.
     #[serde(flatten)]
     pub maker: Maker,
-    /// Each change of version or device since.
+    /// Each change of that since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resumed: Vec<Handover>,
     #[serde(flatten)]
     pub spec: S,
+    /// The lengths that it has been trained and measured to. A run may be extended, or asked for less.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub finished: BTreeSet<usize>,
     /// The running means of each completed round.
     pub history: Vec<Summary>,
 }
@@ -52,6 +57,9 @@ pub struct Record<S> {
 pub struct Maker {
     version: String,
     pub device: String,
+    /// A CPU's vector instructions, on which the bits depend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    instructions: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,8 +72,17 @@ pub struct Handover {
 impl<S: Spec> Record<S> {
     pub(super) fn new(spec: S, device: &str) -> anyhow::Result<Self> {
         let key = super::key(&spec.identity())?;
-        let maker = Maker { version: env!("CARGO_PKG_VERSION").into(), device: device.into() };
-        Ok(Self { key, status: Status::Unfinished, maker, resumed: Vec::new(), spec, history: Vec::new() })
+        let instructions = (device == "cpu").then(|| format!("{:?}", InstructionSet::best()).to_lowercase());
+        let maker = Maker { version: env!("CARGO_PKG_VERSION").into(), device: device.into(), instructions };
+        Ok(Self {
+            key,
+            status: Status::Unfinished,
+            maker,
+            resumed: Vec::new(),
+            spec,
+            finished: BTreeSet::new(),
+            history: Vec::new(),
+        })
     }
 
     /// Adds a round that `maker` trained.
@@ -76,8 +93,13 @@ impl<S: Spec> Record<S> {
         self.history.push(summary);
     }
 
+    /// The length whose results stand for the run: the longest that was finished, or else the one it is to have.
+    pub fn length(&self) -> usize {
+        self.finished.last().copied().unwrap_or(self.spec.rounds())
+    }
+
     /// The round in which it diverged, if that is one of the first `rounds`.
-    pub(super) fn divergence_within(&self, rounds: usize) -> Option<usize> {
+    pub fn divergence_within(&self, rounds: usize) -> Option<usize> {
         match self.status {
             Status::Diverged(round) if round <= rounds => Some(round),
             _ => None,

@@ -7,12 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use lip_autodiff::{Error, Tensor, files};
 
-use super::folder::CHECKPOINTS;
-use super::{Damaged, Folder, Record, Spec, Status, key, read_json};
-
-pub(super) const RECORD: &str = "run.json";
-pub(super) const FINAL_WEIGHTS: &str = "weights.safetensors";
-pub(super) const RESUME: &str = "resume.safetensors";
+use super::folder::{CHECKPOINTS, FINAL_WEIGHTS, RECORD, RESUME};
+use super::{Damaged, Folder, Record, Spec, key, read_json};
 
 /// A folder, and the run that is asked of it.
 pub struct Run<S> {
@@ -26,7 +22,7 @@ pub struct Run<S> {
 /// How far a folder is from what is asked of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
-    /// All is trained, and the first and last weights are whole.
+    /// All is trained and measured, and the first and last weights are whole.
     Trained,
     /// In this round.
     Diverged(usize),
@@ -78,9 +74,10 @@ impl<S: Spec> Run<S> {
         if let Some(round) = record.divergence_within(rounds) {
             return Standing::Diverged(round);
         }
-        // A run is complete only once its last weights are measured too.
-        let is_past = record.status == Status::Complete || record.history.len() > rounds;
-        match is_past && self.has_whole(0, &record) && self.has_whole(rounds, &record) {
+        match record.finished.contains(&rounds)
+            && self.has_whole(0, &record)
+            && self.has_whole(rounds, &record)
+        {
             true => Standing::Trained,
             false => Standing::Reached(record.history.len().min(rounds)),
         }
@@ -121,7 +118,11 @@ impl<S: Spec> Run<S> {
         // The record is written first, so this order is safe beside a process that is just starting.
         let is_taken = self.is_chosen && self.holds_tensors();
         let (stored, place) =
-            (read_json::<Record<S>>(&self.folder.join(RECORD))?, self.folder.path().display());
+            (read_json::<Record<S>>(&self.folder.join(RECORD)), self.folder.path().display());
+        let is_foreign =
+            self.is_chosen && !is_taken && stored.as_ref().is_err_and(|error| error.is::<Damaged>());
+        ensure!(!is_foreign, "{place} holds a {RECORD} of something else: choose another folder");
+        let stored = stored?;
         match &stored {
             None => ensure!(!is_taken, "{place} already holds weights: choose another folder"),
             Some(Record { key, spec, .. }) => {

@@ -11,15 +11,13 @@ use anyhow::{Context, Result, ensure};
 use lip_autodiff::{Network, tensors};
 use lip_training::{Checkpoint, Summary};
 
-use super::folder::{CHECKPOINTS, MEASUREMENTS};
-use super::run::{FINAL_WEIGHTS, RECORD, RESUME, read_tensors};
+use super::folder::{CHECKPOINTS, FINAL_WEIGHTS, MEASUREMENTS, RECORD, REPLAY, RESUME};
+use super::run::read_tensors;
 use super::{
     Lock, Record, Run, Spec, Status, make_folder, remove_if_there, rename, unless_damaged, write_json,
 };
 use crate::progress::say;
 
-/// The state of a walk that trains recorded rounds again.
-const REPLAY: &str = "replay.safetensors";
 /// The state is saved whenever the unsaved time reaches half of the saved, within these bounds.
 const SAVE_INTERVAL: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(60)];
 
@@ -98,9 +96,12 @@ impl<S: Spec> Run<S> {
                 visit(round, &mut network, first)?;
             }
         }
-        if walk.record.status == Status::Unfinished && kept.contains(&walk.record.spec.rounds()) {
-            walk.record.status = Status::Complete;
-            self.save(&walk.record)?;
+        let (mut record, rounds) = (walk.record, self.spec().rounds());
+        if kept.contains(&rounds) && record.finished.insert(rounds) {
+            if rounds == record.spec.rounds() {
+                record.status = Status::Complete;
+            }
+            self.save(&record)?;
         }
         remove_if_there(&self.folder.join(REPLAY))?;
         Ok(None)
@@ -121,7 +122,7 @@ impl<S: Spec> Run<S> {
             let mut places = (1..).map(|count| self.folder.join(&format!("set-aside-{count}")));
             let aside = places.find(|place| !place.exists()).unwrap_or_default();
             say(format_args!("starting over, with the earlier files in {}", aside.display()));
-            for name in [MEASUREMENTS, RESUME, REPLAY, FINAL_WEIGHTS, CHECKPOINTS] {
+            for name in [MEASUREMENTS, RESUME, REPLAY, FINAL_WEIGHTS, CHECKPOINTS, RECORD] {
                 if self.folder.join(name).exists() {
                     rename(&self.folder.join(name), &aside.join(name))?;
                 }
@@ -131,42 +132,51 @@ impl<S: Spec> Run<S> {
         Ok(self.asked.clone())
     }
 
-    /// The saved states, the furthest last. The record's history is cut to what can be gone on from.
+    /// The saved states, in order. An unfinished run's history is cut to what can be gone on from.
     fn states<L: Learner>(&self, record: &mut Record<S>) -> Result<Vec<Checkpoint>> {
         let load = |name| {
             let path = self.folder.join(name);
-            unless_damaged(read_tensors(&path))?
-                .map(|_| Ok::<_, anyhow::Error>(Checkpoint::load(&path)?))
-                .transpose()
+            // Reading it again tells a missing file from a damaged one, and both from a fault of the system.
+            let explained =
+                |error| read_tensors(&path)?.map_or(Ok(None), |_| Err(anyhow::Error::from(error)));
+            unless_damaged(Checkpoint::load(&path).map(Some).or_else(explained))
         };
-        match load(RESUME)? {
-            Some(resume) => {
-                record.history.truncate(L::rounds_in(&resume));
-                Ok(load(REPLAY)?.into_iter().chain([resume]).collect())
-            }
+        let resume = load(RESUME)?;
+        match &resume {
+            _ if record.status != Status::Unfinished => {}
+            Some(resume) => record
+                .history
+                .truncate(L::rounds_in(resume).max(record.finished.last().copied().unwrap_or(0))),
             // Training again would save nothing over this, and would need the same kind of processor.
-            None if record.status == Status::Unfinished && !record.history.is_empty() => {
-                *record = self.start_over()?;
-                Ok(Vec::new())
+            None if record.finished.is_empty() && !record.history.is_empty() => {
+                *record = self.start_over()?
             }
-            None => Ok(load(REPLAY)?.into_iter().collect()),
+            None => {}
         }
+        let mut states: Vec<_> = load(REPLAY)?.into_iter().chain(resume).collect();
+        states.sort_by_key(L::rounds_in);
+        Ok(states)
     }
 
-    /// Makes the asked length the run's own, unless the run is already past it.
+    /// Makes the asked length the run's own, unless the run is already past it or has diverged.
     fn aim(&self, record: &mut Record<S>) -> Result<()> {
         let (old, new) = (record.spec.rounds(), self.spec().rounds());
         // The data may have moved.
         record.spec = self.spec().clone();
-        if new == old || new < record.history.len() {
+        if new == old || new < record.history.len() || matches!(record.status, Status::Diverged(_)) {
             record.spec.set_rounds(old);
             return Ok(());
         }
         if self.folder.join(FINAL_WEIGHTS).exists() {
             rename(&self.folder.join(FINAL_WEIGHTS), &self.earlier_weights(old))?;
         }
-        record.status = Status::Unfinished;
-        self.save(record)
+        record.status = if record.finished.contains(&new) { Status::Complete } else { Status::Unfinished };
+        self.save(record)?;
+        // Only now, so that the last weights are never another round's than the record says.
+        if self.earlier_weights(new).exists() {
+            rename(&self.earlier_weights(new), &self.folder.join(FINAL_WEIGHTS))?;
+        }
+        Ok(())
     }
 
     fn save(&self, record: &Record<S>) -> Result<()> {
@@ -231,7 +241,7 @@ impl<S: Spec, L: Learner> Walk<'_, S, L> {
                 (Some(recorded), _) => ensure!(
                     summary == Some(*recorded),
                     "{unit} {} does not come out as it first did, on another build or kind of processor: \
-                     run this where it was trained, or move {name} away to train it anew",
+                     run this where its run.json says that it was trained, or move {name} away to train it anew",
                     self.round + 1
                 ),
                 (None, Some(summary)) => self.record.push(summary, &self.run.asked.maker),

@@ -125,8 +125,10 @@ impl RunJob {
         subject.origin = Some((first, training));
         let values = subject
             .measure(family)
+            .or_else(|error| family.overflowed(error))
             .with_context(|| format!("cannot measure {} at epoch {epoch}", family.name()))?;
-        Ok(Measured { epoch, split, samples: options.samples, values })
+        let sha256 = self.plan.data.hash(split).unwrap_or_default().into();
+        Ok(Measured { epoch, split, sha256, samples: options.samples, values })
     }
 }
 
@@ -188,27 +190,21 @@ impl Job for RunJob {
             itinerary.visited_in_passing.insert(request.epoch);
         }
 
-        let (mut placed, mut fault) = (Vec::new(), None);
+        let mut placed = Vec::new();
         let after_epoch = &|| progress.advance(self.size.round_cost);
         let training = Training { run: &self.run, data: &self.plan.data, lane, after_epoch };
-        let diverged = training.follow(lock, itinerary, |epoch, network, first| {
+        let measure = |epoch, network: &mut Network, first: &Network| {
             for request in self.plan.requests.iter().filter(|request| request.epoch == epoch) {
                 let path = self.path(request);
-                if matches!(store::read_json::<Measured>(&path), Ok(Some(_))) {
-                    continue;
+                if !matches!(store::read_json::<Measured>(&path), Ok(Some(_))) {
+                    network.set_threads(lane.threads());
+                    store::write_json(&path, &self.measure(request, [network, first], &mut placed)?)?;
+                    progress.advance(self.work_of(request.passes));
                 }
-                network.set_threads(lane.threads());
-                match self.measure(request, [network, first], &mut placed) {
-                    Ok(measured) => store::write_json(&path, &measured)?,
-                    Err(error) if epoch == 0 => return Err(error),
-                    // A network that cannot be measured is often about to diverge, which is no failure.
-                    Err(error) => _ = fault.get_or_insert(error),
-                }
-                progress.advance(self.work_of(request.passes));
             }
             Ok(())
-        })?;
-        fault.filter(|_| diverged.is_none()).map_or(Ok(()), Err)
+        };
+        training.follow(lock, itinerary, measure).map(drop)
     }
 
     fn time_round(&self, device: &Device) -> Result<f64> {

@@ -5,6 +5,7 @@ mod learner;
 mod measured;
 mod need;
 mod spec;
+mod stored;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -15,9 +16,9 @@ pub use learner::Training;
 use lip_autodiff::Graph;
 use lip_models::Architecture;
 use lip_training::{DataSet, Source};
-pub use measured::stored_results;
 pub use need::Need;
 pub use spec::RunSpec;
+pub use stored::stored_tables;
 
 use self::job::{Plan, RunJob};
 use crate::data::{Data, DataSpec};
@@ -75,6 +76,7 @@ impl Sweep {
         data: &Arc<Data>,
         jobs: &mut Vec<RunJob>,
     ) -> Result<()> {
+        setting.training.check_inputs(data.set.train.shape())?;
         let plan = Arc::new(Plan::new(setting, needs, data.clone())?);
         for &width in &setting.widths {
             let graph = setting.architecture.at(width).graph(data.set.train.shape(), data.set.classes)?;

@@ -253,8 +253,39 @@ fn a_later_format_and_other_peoples_files_are_left_alone() {
     desk.run(&train(1, "later"));
     desk.write("later/run.json", desk.text("later/run.json").replace("\"format\": 2", "\"format\": 3"));
     desk.write("other/weights.safetensors", "someone's");
+    desk.write("config/run.json", "{}");
+    desk.write("config/.notes.json.backup", "");
     let before = desk.times(".");
+    desk.assert_refused(&train(2, "config"), "of something else");
     desk.assert_refused(&train(2, "later"), "is in format 3");
     desk.assert_refused(&train(2, "other"), "already holds weights");
     assert_eq!(desk.times("."), before);
+}
+
+#[test]
+fn an_abandoned_extension_leaves_the_finished_run_in_use() {
+    let desk = Desk::new();
+    let study = |epochs| desk.write("study.toml", format!("{}epochs = {epochs}", STUDY.replace("1-4", "2")));
+    study(100);
+    desk.run("lip sweep study.toml");
+    let (csv, weights) = (desk.read("results/figures/study.csv"), desk.files("results/runs").pop().unwrap());
+    let run = format!("results/runs/{}", weights.replace("/weights.safetensors", ""));
+    let measured = desk.json(&format!("lip measure --run {run}"));
+    // Without its state, the extension begins by training the first epochs again.
+    std::fs::remove_file(desk.path().join(&run).join("resume.safetensors")).unwrap();
+    study(1_000_000);
+    let mut child = start(&desk, "lip sweep study.toml");
+    while !desk.text(&format!("{run}/run.json")).contains("unfinished") {
+        assert!(child.try_wait().unwrap().is_none());
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    assert_eq!(desk.json(&format!("lip measure --run {run}")), measured);
+    desk.run("lip plot distance");
+    study(100);
+    assert_eq!(log(start(&desk, "lip sweep study.toml")), "");
+    assert!(desk.read("results/figures/study.csv") == csv);
+    study(furthest(&desk, "results") + 1);
+    assert!(!log(start(&desk, "lip sweep study.toml")).contains("starting over"));
 }

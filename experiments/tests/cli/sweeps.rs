@@ -153,6 +153,66 @@ fn a_regression_on_own_data_finds_the_planes_slope() {
 }
 
 #[test]
+fn the_epochs_before_a_divergence_stay_in_use() {
+    let desk = Desk::new();
+    write_plane(&desk, "plane");
+    let sweep = |epochs: usize| {
+        let keys =
+            "networks = 'mlp'\ndata = 'plane'\nregression = true\nwidths = 8\nrates = 10\nwarmup_epochs = 0";
+        desk.write(
+            "study.toml",
+            format!("{keys}\nmetrics = ['lipschitz', 'hessian_max']\nepochs = {epochs}"),
+        );
+        desk.run("lip sweep study.toml");
+        desk.rows("results/figures/study.csv")
+    };
+    let first = sweep(1);
+    let diverged: usize = of(&sweep(500), &[("metric", "diverged")])[0]["epoch"].parse().unwrap();
+    desk.run("lip plot lipschitz");
+    let plotted = desk.rows("results/figures/lipschitz-by-width.csv");
+    assert!(plotted.len() == 1 && plotted[0]["value"] == of(&first, &[("metric", "lipschitz")])[0]["value"]);
+    let status = desk.run("lip status");
+    assert!(!of(&sweep(diverged - 1), &[("remark", "overflow")]).is_empty());
+    assert!(sweep(2) != first && sweep(1) == first && desk.run("lip status") == status);
+}
+
+#[test]
+fn a_plot_never_averages_over_different_data() {
+    let desk = Desk::new();
+    desk.write("study.toml", "networks = 'mlp'\ndata = 'data'\nwidths = '1-2'\nepochs = 2");
+    for (label, test_label) in [(0, 0), (0, 1), (1, 1)] {
+        let x = Tensor::new(&[[0f32, 1.0], [1.0, 0.0], [1.0, 1.0]], &Device::Cpu).unwrap();
+        let y = |last: i64| Tensor::new(&[0, 1, last], &Device::Cpu).unwrap();
+        let named = [("x", x.clone()), ("y", y(label)), ("x_test", x), ("y_test", y(test_label))];
+        files::write_tensors(&desk.path().join("data"), named.map(|(name, tensor)| (name.into(), tensor)))
+            .unwrap();
+        desk.run("lip sweep study.toml");
+    }
+    desk.assert_refused("lip plot test_error", "choose among test_error@");
+    desk.run("lip plot lipschitz");
+    let rows = desk.rows("results/figures/lipschitz-by-width.csv");
+    let names: Vec<_> =
+        of(&rows, &[("metric", "lipschitz"), ("width", "1")]).iter().map(|row| &row["dataset"]).collect();
+    assert!(names.len() == 2 && names[0] != names[1] && names[0].contains("data@"), "{names:?}");
+}
+
+#[test]
+fn grids_that_split_or_share_widths_make_one_curve() {
+    let desk = Desk::new();
+    desk.write("whole.toml", STUDY);
+    desk.write("split.toml", format!("{STUDY}[[grid]]\nwidths = [8, 32]\n[[grid]]\nwidths = [2, 4, 8]"));
+    for study in ["split", "whole"] {
+        desk.run(&format!("lip sweep {study}.toml"));
+    }
+    assert!(desk.read("results/figures/split.csv") == desk.read("results/figures/whole.csv"));
+
+    desk.write("results/figures/split.csv", "");
+    let output = desk.command("lip report").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("split.csv is damaged"));
+    assert_eq!(desk.text("results/report.html").matches("<img").count(), 1);
+}
+
+#[test]
 #[cfg(unix)]
 fn names_stay_text() {
     let (desk, name) = (Desk::new(), "=<b>\"x\"&$(y),\u{7}.st");
