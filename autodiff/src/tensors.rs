@@ -138,10 +138,16 @@ impl<F: Fn(f32, f32, f32) -> f32> InplaceOp3 for Update<F> {
             candle_core::bail!("an update in place needs f32")
         };
         let y = &mut y[y_at.start_offset()..][..y_at.shape().elem_count()];
-        for ((y, &a), &b) in y.iter_mut().zip(&a[a_at.start_offset()..]).zip(&b[b_at.start_offset()..]) {
-            let value = self.0(*y, a, b);
-            *y = if value.abs() < f32::MIN_POSITIVE { 0.0 } else { value };
-        }
+        let (a, b) = (&a[a_at.start_offset()..], &b[b_at.start_offset()..]);
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            move || {
+                for ((y, &a), &b) in y.iter_mut().zip(a).zip(b) {
+                    let value = self.0(*y, a, b);
+                    *y = if value.abs() < f32::MIN_POSITIVE { 0.0 } else { value };
+                }
+            },
+        );
         Ok(())
     }
 }

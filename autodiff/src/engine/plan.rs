@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use crate::kernels::Kernels;
 use crate::layer::{self, Edge};
-use crate::{Geometry, Graph, Result};
+use crate::{Geometry, Graph, Operation, Result};
 
 pub(crate) struct Plan<K: Kernels> {
     pub graph: Arc<Graph>,
-    /// By stage, as are the next two.
+    /// By stage, as are the next three.
     pub(super) edges: Vec<Vec<Edge<K>>>,
     /// Whether any parameter reaches it. Parameter gradients stop at the others.
     pub(super) has_parameters: Vec<bool>,
     /// The last stage that reads it.
     pub(super) last_reader: Vec<usize>,
+    /// An edge that only copies its input, and to which the stage's cotangent can be handed as it is.
+    pub(super) shortcut: Vec<Option<usize>>,
     /// By layer, as is the next.
     pub layers: Vec<K::Affine>,
     pub(super) parameters_of: Vec<Range<usize>>,
@@ -43,6 +45,7 @@ impl<K: Kernels> Plan<K> {
         let layers = graph.layers().iter();
         let output = stages[stages.len() - 1].shape;
         Ok(Self {
+            shortcut: (0..stages.len()).map(|index| shortcut(&graph, &edges, index)).collect(),
             edges,
             has_parameters,
             last_reader,
@@ -59,4 +62,15 @@ impl<K: Kernels> Plan<K> {
             graph,
         })
     }
+}
+
+/// A cotangent that is handed over lacks the input's mask, so an earlier stage must add to it and apply that.
+fn shortcut<K: Kernels>(graph: &Graph, edges: &[Vec<Edge<K>>], stage: usize) -> Option<usize> {
+    edges[stage].iter().position(|edge| {
+        let input = &graph.stages()[edge.input];
+        let reads = |other: &&Edge<K>| other.input == edge.input && other.is_differentiable();
+        edge.operation == Operation::identity(input.shape)
+            && edges[stage].iter().filter(reads).count() == 1
+            && (!input.relu || edges[..stage].iter().flatten().any(|other| reads(&other)))
+    })
 }

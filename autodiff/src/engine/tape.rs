@@ -167,13 +167,19 @@ impl<'a, K: Kernels> Tape<'a, K> {
                 spare.push(seed);
             }
         }
+        let wants_stage = matches!(goal, Goal::Stage(_));
         for (index, edges) in site.plan.edges.iter().enumerate().rev() {
             let Some(first) = cotangents.0[index].take() else { continue };
             if matches!(goal, Goal::Stage(wanted) if wanted == index) {
                 return Ok(Some(first));
             }
             let second = seconds.0[index].take();
-            for edge in edges {
+            let is_wanted = |stage: usize| site.plan.has_parameters[stage] || wants_stage;
+            let shortcut = site.plan.shortcut[index].filter(|&position| {
+                let input = edges[position].input;
+                is_wanted(input) && cotangents.0[input].is_none() && seconds.0[input].is_none()
+            });
+            for (_, edge) in edges.iter().enumerate().filter(|&(position, _)| Some(position) != shortcut) {
                 let (Edge { input, rule, .. }, layer) = (edge, edge.operation.layer());
                 let (x, gate) = (&values[*input], mask(graph, values, *input));
                 let tangent = tangents.0[*input].as_ref().filter(|_| edge.is_differentiable());
@@ -186,9 +192,7 @@ impl<'a, K: Kernels> Tape<'a, K> {
                     spare.push(first);
                     return Ok(Some(pulled));
                 }
-                if edge.is_differentiable()
-                    && (site.plan.has_parameters[*input] || matches!(goal, Goal::Stage(_)))
-                {
+                if edge.is_differentiable() && is_wanted(*input) {
                     rule.pullback(
                         site.context(edge, values, scratch),
                         &first,
@@ -252,7 +256,10 @@ impl<'a, K: Kernels> Tape<'a, K> {
                     }
                 }
             }
-            spare.extend(second.into_iter().chain([first]));
+            match shortcut.map(|position| edges[position].input) {
+                Some(input) => (cotangents.0[input], seconds.0[input]) = (Some(first), second),
+                None => spare.extend(second.into_iter().chain([first])),
+            }
         }
         Ok(None)
     }

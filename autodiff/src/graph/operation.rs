@@ -130,7 +130,7 @@ impl Operation {
         }
     }
 
-    pub(super) fn identity(shape: Shape) -> Self {
+    pub(crate) fn identity(shape: Shape) -> Self {
         Self::Average(Geometry::pointwise(shape, shape.channels))
     }
 }

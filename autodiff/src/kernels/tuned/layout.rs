@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::buffer::Image;
-use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
+use super::simd::{Isa, Lanes, MAX_LANES, Vector, load, vectorised};
 use crate::Shape;
 
 /// Visits the values of a row, each with the float that holds it.
@@ -41,17 +41,9 @@ pub(super) fn gather<S: Isa>(simd: S, inputs: &[f32], samples: &[usize], shape: 
         vectorised!(simd, {
             let (shape, mut place) = (shape, 0);
             let mut rows = [Lanes::zero(simd).1; MAX_LANES];
-            let whole = if samples.len() == S::LANES { size - size % S::LANES } else { 0 };
             for start in (0..size).step_by(S::LANES) {
-                if start < whole {
-                    for (row, source) in rows[..S::LANES].iter_mut().zip(&sources) {
-                        *row =
-                            bytemuck::pod_read_unaligned(bytemuck::cast_slice(&source[start..][..S::LANES]));
-                    }
-                } else {
-                    for (row, source) in rows[..S::LANES].iter_mut().zip(&sources) {
-                        *row = simd.partial_load_f32s(source.get(start..).unwrap_or(&[]));
-                    }
+                for (row, source) in rows[..S::LANES].iter_mut().zip(&sources) {
+                    *row = load(simd, source, start);
                 }
                 for (index, &values) in simd.transpose(rows)[..S::LANES].iter().enumerate() {
                     if start + index < size {

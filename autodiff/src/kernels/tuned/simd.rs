@@ -259,6 +259,24 @@ impl<S: Isa> Mul for Lanes<S> {
     }
 }
 
+/// The floats from `start` on, and zeros past their end.
+#[inline(always)]
+pub(super) fn load<S: Isa>(simd: S, floats: &[f32], start: usize) -> Vector<S> {
+    match floats.get(start..start + S::LANES) {
+        Some(whole) => bytemuck::pod_read_unaligned(bytemuck::cast_slice(whole)),
+        None => simd.partial_load_f32s(floats.get(start..).unwrap_or(&[])),
+    }
+}
+
+/// Stores as many lanes as there is room for. Masked stores are slow on some processors.
+#[inline(always)]
+pub(super) fn store<S: Isa>(simd: S, to: &mut [f32], vector: Vector<S>) {
+    match to.get_mut(..S::LANES) {
+        Some(whole) => whole.copy_from_slice(Lanes(simd, vector).values()),
+        None => simd.partial_store_f32s(to, vector),
+    }
+}
+
 /// A square of values in its first `S::LANES` vectors.
 pub(super) type Square<S> = [Vector<S>; MAX_LANES];
 

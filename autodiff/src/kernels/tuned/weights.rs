@@ -3,7 +3,7 @@
 use super::affine::AffinePlan;
 use super::buffer::Vectors;
 use super::for_each;
-use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
+use super::simd::{Isa, Lanes, MAX_LANES, Vector, load, store, vectorised};
 use super::winograd::{panel_len, transform_panel};
 
 /// One layer's weights, in every form that a pass needs.
@@ -13,20 +13,18 @@ pub(super) struct Weights<S: Isa> {
     pub transformed: Vectors<S>,
     /// The biases once more, side by side.
     pub biases: Vectors<S>,
-    /// The panels in the flat vector's order of taps and channels.
-    staging: Vectors<S>,
 }
 
 impl<S: Isa> Default for Weights<S> {
     fn default() -> Self {
-        let [panels, transformed, biases, staging] = Default::default();
-        Self { panels, transformed, biases, staging }
+        let [panels, transformed, biases] = Default::default();
+        Self { panels, transformed, biases }
     }
 }
 
 impl<S: Isa> Weights<S> {
     pub fn pack(&mut self, simd: S, plan: &AffinePlan, flat: &[f32], parallel: bool) {
-        let AffinePlan { layer, sources, panels: layout, .. } = plan;
+        let AffinePlan { layer, places, panels: layout, .. } = plan;
         let (weights, biases, fan_in) =
             (&flat[layer.weight.clone()], &flat[layer.bias.clone()], layer.fan_in());
         let count = layout.units.div_ceil(S::LANES);
@@ -37,18 +35,11 @@ impl<S: Isa> Weights<S> {
             .transformed
             .sized(if winograd { count * transformed_len } else { 0 })
             .chunks_mut(transformed_len);
-        let staged = self.staging.sized(count * fan_in).chunks_mut(fan_in);
         let panels = self.panels.sized(layout.total_len()).chunks_mut(layout.len);
-        let mut pieces: Vec<_> =
-            staged.zip(panels).map(|(staged, panel)| (staged, panel, transformed.next())).collect();
-        for_each(&mut pieces, parallel, |index, (staged, panel, transformed)| {
-            units_to_lanes(simd, &weights[index * S::LANES * fan_in..], staged);
-            vectorised!(simd, {
-                for (to, &source) in panel.iter_mut().zip(sources) {
-                    *to = staged[source];
-                }
-                panel[sources.len()] = simd.partial_load_f32s(biases.get(index * S::LANES..).unwrap_or(&[]));
-            });
+        let mut pieces: Vec<_> = panels.map(|panel| (panel, transformed.next())).collect();
+        for_each(&mut pieces, parallel, |index, (panel, transformed)| {
+            units_to_lanes(simd, &weights[index * S::LANES * fan_in..], places, panel);
+            panel[layout.len - 1] = self.biases[index];
             if let Some(transformed) = transformed {
                 transform_panel(simd, layout.channels, panel, transformed);
             }
@@ -56,26 +47,21 @@ impl<S: Isa> Weights<S> {
     }
 }
 
-/// Stores as many rows of a square as `to` has room for.
-#[inline(always)]
-fn store_square<S: Isa>(square: &[Vector<S>; MAX_LANES], to: &mut [Vector<S>]) {
-    for (index, &row) in square[..S::LANES].iter().enumerate() {
-        if let Some(to) = to.get_mut(index) {
-            *to = row;
-        }
-    }
-}
-
-/// Turns the next vector's worth of units, each a row of `to.len()` weights, so that units lie in the lanes.
-fn units_to_lanes<S: Isa>(simd: S, weights: &[f32], to: &mut [Vector<S>]) {
-    let fan_in = to.len();
+/// Turns the next vector's worth of units, each a row with a weight for each of `places`, so that units lie in
+/// the lanes.
+fn units_to_lanes<S: Isa>(simd: S, weights: &[f32], places: &[Option<usize>], panel: &mut [Vector<S>]) {
+    let fan_in = places.len();
     vectorised!(simd, {
-        for (block, to) in to.chunks_mut(S::LANES).enumerate() {
+        for (block, places) in places.chunks(S::LANES).enumerate() {
             let mut rows = [Lanes::zero(simd).1; MAX_LANES];
             for (unit, row) in rows[..S::LANES].iter_mut().enumerate() {
-                *row = simd.partial_load_f32s(weights.get(unit * fan_in + block * S::LANES..).unwrap_or(&[]));
+                *row = load(simd, weights, unit * fan_in + block * S::LANES);
             }
-            store_square::<S>(&simd.transpose(rows), to);
+            for (index, &row) in simd.transpose(rows)[..S::LANES].iter().enumerate() {
+                if let Some(&Some(place)) = places.get(index) {
+                    panel[place] = row;
+                }
+            }
         }
     });
 }
@@ -105,7 +91,7 @@ pub(super) fn drain<S: Isa>(
                 }
                 for (unit, &row) in simd.transpose(rows)[..S::LANES].iter().enumerate() {
                     if let Some(to) = weights.get_mut(unit * fan_in + block * S::LANES..(unit + 1) * fan_in) {
-                        simd.partial_store_f32s(to, row);
+                        store(simd, to, row);
                     }
                 }
             }

@@ -25,11 +25,13 @@ use crate::{Geometry, Shape};
 const POSITIONS: usize = 36;
 
 /// What the transforms cost for each channel of each tile, in multiply-adds.
-const TRANSFORM_COST: usize = 170;
+const TRANSFORM_COST: usize = 220;
 /// A band has about this many tiles, to use each weight more than once.
 const BAND_TILES: usize = 8;
 /// Positions that take no more vectors than this are worked on together. They fit the first cache.
 const FEW_VECTORS: usize = 800;
+/// The adjoint sums over this many units at a time, whose values stay in the first cache.
+const MOST_TERMS: usize = 128;
 
 /// A 3×3 convolution of stride 1, cut into tiles.
 pub(super) struct Tiling {
@@ -106,13 +108,15 @@ impl Tiling {
             for strips in pieces(6, self.strips) {
                 let (a, b, out) = (self.panels.channels, read.position_len(), written.position_len());
                 read.to_positions::<S, Input>(simd, all_strips, strips.clone(), inputs);
-                self.panels.multiply(
-                    (&weights.transformed[6 * strips.start * a..], false),
-                    inputs,
-                    (&self.runs, &self.columns[..read.tiles()]),
-                    Repeat { count: 6 * strips.len(), a, b, out },
-                    Writer::plain(simd, outputs, false),
-                );
+                for (index, runs) in self.runs.chunks(MOST_TERMS / S::LANES).enumerate() {
+                    self.panels.multiply(
+                        (&weights.transformed[6 * strips.start * a..], false),
+                        inputs,
+                        (runs, &self.columns[..read.tiles()]),
+                        Repeat { count: 6 * strips.len(), a, b, out },
+                        Writer::plain(simd, outputs, index > 0),
+                    );
+                }
                 written.gather_strips(simd, outputs, strips, all_strips);
             }
             written.write(all_strips, biases, writer);
