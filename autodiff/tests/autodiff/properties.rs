@@ -137,18 +137,35 @@ fn every_pass(network: &Network, examples: &Examples, seed: u64) -> Vec<(&'stati
     ]
 }
 
+/// Random graphs are seldom wide and long enough for several bands of tiles, a 2×2 image, or full groups.
+#[test]
+fn every_fast_convolution_matches_the_float64_reference() {
+    for (side, channels, count) in [(2, 21, 45), (2, 64, 9), (4, 136, 19), (9, 6, 45), (14, 19, 19)] {
+        let (mut builder, mut x) = GraphBuilder::new(Shape::new(3, side, side)).unwrap();
+        for (name, channels) in [("a", channels), ("b", channels + 3), ("c", channels)] {
+            x = builder.conv(name, x, Conv::new(channels, 3).padding(1)).unwrap();
+        }
+        let logits = builder.dense("fc", x, 3).unwrap();
+        assert_float32_matches(&builder.finish(logits).unwrap(), count, 0);
+    }
+}
+
+fn assert_float32_matches(graph: &Graph, count: usize, seed: u64) {
+    let (parameters, examples) = (weights(graph, seed), examples(graph, count, seed));
+    let want = every_pass(&reference(graph, &parameters), &examples, seed);
+    for network in float32(graph, &parameters) {
+        for ((name, got), (_, want)) in every_pass(&network, &examples, seed).iter().zip(&want) {
+            assert_close(name, got, want, 1e-4);
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(128))]
 
     #[test]
     fn float32_kernels_match_the_float64_reference((graph, count, seed) in prop_oneof![problem(8), problem(64)]) {
-        let (parameters, examples) = (weights(&graph, seed), examples(&graph, count, seed));
-        let want = every_pass(&reference(&graph, &parameters), &examples, seed);
-        for network in float32(&graph, &parameters) {
-            for ((name, got), (_, want)) in every_pass(&network, &examples, seed).iter().zip(&want) {
-                assert_close(name, got, want, 1e-4);
-            }
-        }
+        assert_float32_matches(&graph, count, seed);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use super::direct::Direct;
 use super::panels::Panels;
 use super::weight_gradient::{Connections, GradientPlan};
-use super::winograd::Tiling;
+use super::winograd::{Tiling, WholeImage};
 use crate::kernels::Flow;
 use crate::{Affine, Geometry, Link, Shape, Window};
 
@@ -25,8 +25,9 @@ pub(super) struct AffinePlan {
 
 pub(super) struct Direction {
     pub direct: Direct,
-    /// Where it is faster.
+    /// Where they are faster. At most one is.
     pub winograd: Option<Tiling>,
+    pub whole: Option<WholeImage>,
 }
 
 impl AffinePlan {
@@ -61,13 +62,17 @@ impl AffinePlan {
         let tiling = |panels| {
             three_by_three.then(|| Tiling::if_faster(panels, layer.geometry, links.len(), sheets)).flatten()
         };
+        let whole =
+            |panels| three_by_three.then(|| WholeImage::if_faster(panels, layer.geometry, sheets)).flatten();
         let forward = Direction {
             direct: Direct::new(panels, [input, output], links.iter().copied(), sheets),
             winograd: tiling(panels),
+            whole: whole(panels),
         };
         let backward = Direction {
             direct: Direct::new(transposed, [output, input], reversed, sheets),
             winograd: tiling(transposed),
+            whole: whole(transposed),
         };
         let gradient = GradientPlan::new(
             Connections { input, output, taps, links: &links, lanes, sheets },

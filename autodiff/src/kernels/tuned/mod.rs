@@ -2,7 +2,7 @@
 //!
 //! An activation is `[pixel][channel]` of vectors, each holding one value of every sample in the group.
 //! Any channel count thus fills the vectors, and per-sample results fall out of the lanes. Unused lanes
-//! get zero inputs and cotangents.
+//! get zero inputs and cotangents. A group may be several such [`sheets`].
 
 mod affine;
 mod attention;
@@ -162,10 +162,10 @@ impl<S: Isa> Kernels for Tuned<S> {
         };
         let with_bias = matches!(kind, Convolution::Affine(_));
         let writer = Writer::stacked(self.simd, sink, written.size(), from.sheets);
-        match &plan.winograd {
-            Some(tiling) if kind != Convolution::Affine(Masks::Exact) => {
-                tiling.convolve(weights, with_bias, from, writer, scratch);
-            }
+        let may_round = kind != Convolution::Affine(Masks::Exact);
+        match (&plan.winograd, &plan.whole) {
+            (Some(tiling), _) if may_round => tiling.convolve(weights, with_bias, from, writer, scratch),
+            (_, Some(whole)) if may_round => whole.convolve(weights, with_bias, from, writer, scratch),
             _ => plan.direct.convolve(&weights.panels, with_bias, from, writer),
         }
         Ok(())

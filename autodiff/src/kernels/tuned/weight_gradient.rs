@@ -124,11 +124,18 @@ impl<S: Isa> Target<'_, S> {
 impl<S: Isa> Operands<'_, S> {
     /// Adds a group's gradient to `sum`, which has the layout of the panels.
     pub fn add(self, plan: &AffinePlan, with_bias: bool, sum: &mut [Vector<S>], scratch: &mut Scratch<S>) {
-        let target = &mut Target::Sum { sum, panel_len: plan.panels.len };
-        let GradientPlan { by_lanes, by_units } = &plan.gradient;
-        self.weights(plan, by_units.as_ref().unwrap_or(by_lanes), target, scratch);
+        let (GradientPlan { by_lanes, by_units }, panel_len) = (&plan.gradient, plan.panels.len);
+        match &plan.forward.whole {
+            Some(whole) => whole.add_gradient(self, sum, scratch),
+            None => self.weights(
+                plan,
+                by_units.as_ref().unwrap_or(by_lanes),
+                &mut Target::Sum { sum, panel_len },
+                scratch,
+            ),
+        }
         if with_bias && !plan.layer.bias.is_empty() {
-            self.biases(plan, target, scratch);
+            self.biases(plan, &mut Target::Sum { sum, panel_len }, scratch);
         }
     }
 

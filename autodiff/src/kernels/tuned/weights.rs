@@ -30,18 +30,21 @@ impl<S: Isa> Weights<S> {
         let count = layout.units.div_ceil(S::LANES);
         bytemuck::cast_slice_mut(self.biases.sized(count))[..biases.len()].copy_from_slice(biases);
         let winograd = plan.forward.winograd.is_some() || plan.backward.winograd.is_some();
-        let transformed_len = panel_len(layout.channels);
+        let whole = plan.forward.whole.as_ref();
+        let transformed_len = if winograd { panel_len(layout.channels) } else { layout.len };
         let mut transformed = self
             .transformed
-            .sized(if winograd { count * transformed_len } else { 0 })
+            .sized(if winograd || whole.is_some() { count * transformed_len } else { 0 })
             .chunks_mut(transformed_len);
         let panels = self.panels.sized(layout.total_len()).chunks_mut(layout.len);
         let mut pieces: Vec<_> = panels.map(|panel| (panel, transformed.next())).collect();
         for_each(&mut pieces, parallel, |index, (panel, transformed)| {
             units_to_lanes(simd, &weights[index * S::LANES * fan_in..], places, panel);
             panel[layout.len - 1] = self.biases[index];
-            if let Some(transformed) = transformed {
-                transform_panel(simd, layout.channels, panel, transformed);
+            match (transformed, whole) {
+                (Some(to), Some(whole)) => whole.transform_panel(simd, panel, to),
+                (Some(to), None) => transform_panel(simd, layout.channels, panel, to),
+                (None, _) => {}
             }
         });
     }

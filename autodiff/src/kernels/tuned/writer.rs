@@ -62,6 +62,17 @@ impl<'a, S: Isa> Writer<'a, S> {
         self.len
     }
 
+    /// The writer whose room starts so many vectors later.
+    pub fn after(self, skipped: usize) -> Self {
+        assert!(skipped <= self.len);
+        Self {
+            to: self.to.wrapping_add(skipped),
+            off: self.off.wrapping_add(skipped),
+            len: self.len - skipped,
+            ..self
+        }
+    }
+
     /// Compiles `body` once for each way of writing, so that its loops test none.
     #[inline(always)]
     pub fn specialised(self, body: impl FnOnce(Self)) {

@@ -6,12 +6,14 @@
 mod band;
 mod gradient;
 mod transforms;
+mod whole;
 
 use std::ops::Range;
 
 use self::band::Band;
 pub(super) use self::gradient::TiledGradient;
 use self::transforms::{Input, Kernel, Transform};
+pub(super) use self::whole::WholeImage;
 use super::Scratch;
 use super::buffer::{Image, spread, staggered};
 use super::panels::Panels;
