@@ -75,7 +75,7 @@ pub fn lipschitz_with(network: &Network, inputs: &Tensor, options: &LipschitzOpt
     let classes = network.graph().output_count();
     let method = match options.method {
         LipschitzMethod::Auto if classes <= LipschitzMethod::MOST_CLASSES_FOR_EXACT => None,
-        // A group holds 16 samples' Jacobians.
+        // A large network's group holds 16 samples' Jacobians.
         LipschitzMethod::Exact => {
             check_jacobian_size(16 * classes * network.graph().input_shape().size()).map(|()| None)?
         }

@@ -147,15 +147,12 @@ fn average<S: Isa, const N: usize>(
                         assert!(source <= from.len() - channels);
                     }
                     for channel in 0..channels {
-                        let mut sums = [Lanes::zero(simd); 2];
                         // SAFETY: each source has its channels, and the writer has room, as asserted.
                         unsafe {
-                            sums[0].1 = *from.get_unchecked(sources[0] + channel);
-                            for (index, source) in sources[1..].iter().enumerate() {
-                                let value = Lanes(simd, *from.get_unchecked(source + channel));
-                                sums = [if index == 0 { value } else { sums[1] + value }, sums[0]];
+                            let mut sum = Lanes(simd, *from.get_unchecked(sources[0] + channel));
+                            for source in &sources[1..] {
+                                sum = sum + Lanes(simd, *from.get_unchecked(source + channel));
                             }
-                            let sum = if count == 1 { sums[0] } else { sums[0] + sums[1] };
                             writer.put_tile([at], [[sum * share]]);
                         }
                         at += 1;

@@ -7,11 +7,16 @@ use super::affine::AffinePlan;
 use super::direct_gradient::{DirectByLanes, DirectByUnits};
 use super::gram::{carry, dot};
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, row_sums, square, vectorised};
-use super::winograd::{TiledGradient, Tiling};
+use super::winograd::{POSITIONS, TiledGradient, Tiling};
 use crate::{Link, Shape};
 
 /// What eight multiply-adds cost by lanes.
 const LANE_COST: usize = 11;
+
+/// What it costs to take one sum from Winograd's positions to the taps.
+const TAPS_COST: usize = 150;
+/// By units, fewer input channels than this are no faster.
+const FEWEST_ROWS: usize = 6;
 
 /// The two ways to multiply.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,13 +57,16 @@ impl GradientPlan {
         let (channels, units) = (input.channels, output.channels);
         let padded = units.next_multiple_of(lanes);
         // In multiply-adds. By lanes, each weight's lanes must be added up. By units, c is padded to whole panels
-        // and transposed.
-        let (terms, finish) = tiling.map_or((links.len(), 0), |tiling| (36 * tiling.tile_count(), 150));
-        let terms = terms * sheets;
-        let lane_cost = channels * (terms * units * LANE_COST / 8 + finish * units + 8 * taps * padded);
-        let unit_cost = channels.max(6) * terms * padded
-            + 4 * sheets * output.pixels() * padded
-            + if tiling.is_some() { 3 * terms * (padded - units) } else { 0 };
+        // and transposed, and the padding is transformed too.
+        let (terms, finish, padding) = match tiling {
+            Some(tiling) => {
+                (POSITIONS * sheets * tiling.tile_count(), TAPS_COST * units, 3 * (padded - units))
+            }
+            None => (sheets * links.len(), 0, 0),
+        };
+        let lane_cost = channels * (terms * units * LANE_COST / 8 + finish + 8 * taps * padded);
+        let unit_cost =
+            terms * (channels.max(FEWEST_ROWS) * padded + padding) + 4 * sheets * output.pixels() * padded;
         let plan = |method| match (tiling, method) {
             (Some(tiling), _) => Algorithm::Winograd(tiling.plan_gradient(method)),
             (None, Method::ByLanes) => Algorithm::DirectByLanes(DirectByLanes::new(connections)),

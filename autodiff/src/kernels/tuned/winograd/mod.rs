@@ -24,7 +24,7 @@ use super::writer::Writer;
 use crate::kernels::Flow;
 use crate::{Geometry, Shape};
 
-const POSITIONS: usize = 36;
+pub(super) const POSITIONS: usize = 36;
 
 /// What the transforms cost for each channel of each tile, in multiply-adds.
 const TRANSFORM_COST: usize = 220;
