@@ -101,8 +101,10 @@ impl Form for ByLane {
     }
 }
 
-/// How far ahead A is prefetched. Wide layers stream their weights from main memory.
-const PREFETCH_VECTORS: usize = 64;
+/// How many vectors ahead A is prefetched, since wide layers stream their weights from main memory. Across the
+/// lanes every run is a stream of its own, and together they would flood the first cache.
+const AHEAD_IN_PANEL: usize = 128;
+const AHEAD_ACROSS_LANES: usize = 16;
 /// The most rows in a tile.
 const TILE_ROWS: usize = 8;
 /// With more rows, each repetition is finished before the next begins, while its operands are in cache.
@@ -283,9 +285,9 @@ unsafe fn tile<S: Isa, F: Form, const M: usize, const N: usize>(
         for k in 0..run.len {
             // Unrolling this loop, or moving this out of it, makes the compiler spill a sum of AVX2's 4×3 tile.
             if !F::WHOLE_VECTORS && M >= 4 {
-                simd.prefetch(
-                    a.wrapping_add((PREFETCH_VECTORS + if F::IN_PANELS { 0 } else { k }) * S::LANES),
-                );
+                simd.prefetch(a.wrapping_add(
+                    (if F::IN_PANELS { AHEAD_IN_PANEL } else { AHEAD_ACROSS_LANES + k }) * S::LANES,
+                ));
             }
             let (mut left, mut right) = ([Lanes::zero(simd); M], [Lanes::zero(simd); N]);
             // The shorter side stays in registers while the longer one passes through.

@@ -120,13 +120,14 @@ impl<'a, S: Isa> Writer<'a, S> {
             each!(|at, value| *value = simd.add_f32s(*value, *to.add(at)));
         }
         match self.relu {
-            Relu::None => each!(|at, value| *to.add(at) = *value),
+            Relu::None => {}
             Relu::Record => each!(|at, value| {
                 let zero = simd.splat_f32s(0.0);
                 *off.add(at) = simd.off_bits(*value);
-                *to.add(at) = simd.select_f32s(simd.less_than_or_equal_f32s(*value, zero), zero, *value);
+                *value = simd.select_f32s(simd.less_than_or_equal_f32s(*value, zero), zero, *value);
             }),
-            Relu::Replay => each!(|at, value| *to.add(at) = simd.zero_lanes(*value, *off.add(at))),
+            Relu::Replay => each!(|at, value| *value = simd.zero_lanes(*value, *off.add(at))),
         }
+        each!(|at, value| *to.add(at) = *value);
     }
 }
