@@ -68,7 +68,9 @@ impl Network {
     /// Replaces the parameters with a copy of the given ones.
     pub fn set_parameters(&mut self, parameters: &Tensor) -> Result<()> {
         self.graph.check_flat("the parameter vector", parameters)?;
-        self.parameters = tensors::like(parameters, &self.parameters)?.copy()?;
+        // The old vector is freed first, so that the copy takes its memory and not fresh pages at every step.
+        self.parameters = tensors::like(parameters, &self.parameters)?;
+        self.parameters = self.parameters.copy()?;
         self.runner.load(&self.parameters, self.threads)
     }
 

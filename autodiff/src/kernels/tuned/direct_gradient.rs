@@ -21,6 +21,8 @@ pub(super) struct DirectByLanes {
     form: ByLane,
     /// The taps and input channels.
     places: usize,
+    /// Whether any of them is in several parts.
+    adds: bool,
     /// Pixels, and a column for each input channel of the taps that all of them see.
     parts: Vec<(BySheet<Run>, Vec<Column>)>,
 }
@@ -43,7 +45,7 @@ impl DirectByLanes {
             b: run.b + sheet * input.size(),
             ..*run
         };
-        let (mut parts, block) = (Vec::new(), LANE_BLOCK.div_ceil(sheets));
+        let (mut parts, block) = (Vec::<(_, Vec<_>)>::new(), LANE_BLOCK.div_ceil(sheets));
         for block in inner.chunks(block).chain(border.chunks(2 * block)) {
             let mut by_tap = vec![(None, Vec::new()); taps];
             for &Link { output, tap, input } in block.iter().copied().flatten() {
@@ -68,7 +70,13 @@ impl DirectByLanes {
                 shared.into_iter().map(|(runs, columns)| (BySheet::new(&runs, sheets, moved), columns)),
             );
         }
-        Self { form: ByLane { a_step: units, b_step: stride * channels }, places: taps * channels, parts }
+        let adds = parts.iter().map(|(_, columns)| columns.len()).sum::<usize>() > taps * channels;
+        Self {
+            form: ByLane { a_step: units, b_step: stride * channels },
+            places: taps * channels,
+            adds,
+            parts,
+        }
     }
 
     pub fn multiply<S: Isa>(
@@ -81,11 +89,13 @@ impl DirectByLanes {
         let height = units.min(S::LANES);
         let sums = scratch.sums.sized(self.places * height);
         for units in pieces(units, S::LANES) {
-            sums.fill(Lanes::zero(simd).1);
+            if self.adds {
+                sums.fill(Lanes::zero(simd).1);
+            }
             for (runs, columns) in &self.parts {
                 let runs = runs.of(sheets);
                 Product { form: self.form, a: &c[units.start..], rows: units.len(), b: x, runs, columns }
-                    .write(Repeat::ONCE, Writer::plain(simd, sums, true));
+                    .write(Repeat::ONCE, Writer::plain(simd, sums, self.adds));
             }
             target.take(simd, units, 0, sums, height);
         }

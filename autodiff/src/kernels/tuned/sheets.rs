@@ -8,8 +8,6 @@ use crate::{Graph, Operation};
 
 /// The most samples in a group. Larger groups would leave threads without one.
 const MOST_SAMPLES: usize = 32;
-/// The most for a network whose activations leave the cache anyway.
-const MOST_SAMPLES_IF_LARGE: usize = 16;
 /// The values of a group's activations that stay in cache.
 const CACHED_VALUES: usize = 1 << 18;
 
@@ -21,9 +19,13 @@ pub(super) fn count(graph: &Graph, lanes: usize) -> usize {
         return 1;
     }
     let activations = graph.activation_count();
-    let cached = (CACHED_VALUES / activations).clamp(lanes, MOST_SAMPLES);
-    let samples =
-        if graph.parameter_count() > activations { cached.max(MOST_SAMPLES_IF_LARGE) } else { cached };
+    // Even if the activations leave the cache, a larger group pays where the parameters outweigh them.
+    let for_parameters = match graph.parameter_count() / activations {
+        0..2 => 1,
+        2..32 => MOST_SAMPLES / 2,
+        _ => MOST_SAMPLES,
+    };
+    let samples = (CACHED_VALUES / activations).max(for_parameters).clamp(lanes, MOST_SAMPLES);
     (1 << samples.ilog2()) / lanes
 }
 
