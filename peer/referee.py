@@ -63,11 +63,13 @@ def main() -> None:
     for name in ("network", "data", "noise", "epochs"):
         parser.add_argument(name)
     parser.add_argument("--data-dir", required=True)
+    parser.add_argument("--rate", help="the learning rate, in place of the paper's")
     parser.add_argument("--build", type=Path, default=Path("target/debug"))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         lip, out, batches, samples = args.build / "lip", *(Path(scratch, name) for name in ("run", "batches", "csv"))
-        options = [f"--{name}={getattr(args, name)}" for name in ("network", "data", "noise", "epochs")]
+        given = {name: getattr(args, name) for name in ("network", "data", "noise", "epochs", "rate")}
+        options = [f"--{name}={value}" for name, value in given.items() if value]
         run(lip, "train", *options, "--data-dir", args.data_dir, "--out", out)
         run(lip, "measure", "--run", out, "--metrics=lipschitz", "--samples", JACOBIANS, "--per-sample", samples)
         run(args.build / "examples/batches", args.data, args.data_dir, args.noise, args.epochs, batches)
