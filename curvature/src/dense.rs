@@ -4,7 +4,7 @@ use lip_autodiff::tensors;
 use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
-use crate::lipschitz::one_hot;
+use crate::jacobian::one_hot;
 use crate::{Curvature, Error, Result};
 
 /// The eigenvalues of a matrix that was formed in full, in ascending order.
@@ -37,8 +37,8 @@ impl Curvature<'_> {
             )?;
             column.copy_from_slice(&tensors::to_host(&self.product(&unit)?)?);
         }
-        if matrix.iter().any(|entry| !entry.is_finite()) {
-            return Err(Error::NonFiniteWeights("the curvature matrix".into()));
+        if let Some(&value) = matrix.iter().find(|entry| !entry.is_finite()) {
+            return Err(lip_estimators::Error::NotFinite { what: "an entry of the matrix", value }.into());
         }
         let mut values: Vec<f64> = ((&matrix + matrix.transpose()) / 2.0).symmetric_eigenvalues().data.into();
         values.sort_by(f64::total_cmp);

@@ -20,6 +20,7 @@ mod dense;
 mod distance;
 mod error;
 pub mod foreign;
+mod jacobian;
 mod lipschitz;
 mod operator;
 mod samples;

@@ -74,7 +74,7 @@ impl<'a> Curvature<'a> {
     /// The sampling error of vᵀAv, if the examples were drawn at random from a `population` of that many.
     ///
     /// For a unit eigenvector v this is its eigenvalue's error to first order. It leaves out that a subset's
-    /// extreme eigenvalues also lie further out on average. It costs one product.
+    /// extreme eigenvalues also lie further out on average. It costs about one product.
     pub fn sampling_error(&self, vector: &Tensor, population: usize) -> Result<f64> {
         let count = self.examples.count();
         if count >= population {
@@ -83,9 +83,20 @@ impl<'a> Curvature<'a> {
         let (direction, folds) = (self.embed(vector)?, FOLDS.min(count));
         let quadratic_forms = (0..folds).map(|fold| {
             let examples = self.examples.select(&(fold..count).step_by(folds).collect::<Vec<_>>())?;
-            Ok(tensors::dot(&Self { examples, ..self.clone() }.full_product(&direction)?, &direction)?)
+            Self { examples, ..self.clone() }.quadratic_form(&direction)
         });
         Ok(sampling_error(quadratic_forms.collect::<Result<RunningMean>>()?, count, population))
+    }
+
+    /// vᵀAv on a part of the examples. The noise stays centred on the mean gradient of them all.
+    fn quadratic_form(&self, direction: &Tensor) -> Result<f64> {
+        let along = |vector: &Tensor| tensors::dot(vector, direction);
+        let form = along(&self.full_product(direction)?)?;
+        let Some(centre) = &self.centre else { return Ok(form) };
+        // With sₙ = gₙ·v and m = ḡ·v, the product gives mean sₙ(sₙ − m). A part's mean (sₙ − m)² differs from that.
+        let (whole, own) =
+            (along(centre)?, along(&self.network.gradient(&self.examples, self.loss)?.vector)?);
+        Ok(form - whole * (own - whole))
     }
 
     fn full_product(&self, direction: &Tensor) -> Result<Tensor> {
@@ -146,11 +157,12 @@ impl<'a> Curvature<'a> {
     }
 
     fn restrict(&self, full: &Tensor) -> Result<Tensor> {
-        if self.is_whole() {
-            return Ok(full.clone());
-        }
-        let pieces = self.layers.iter().map(|layer| full.narrow(0, layer.weight.start, layer.range().len()));
-        Ok(Tensor::cat(&pieces.collect::<Result<Vec<_>, _>>()?, 0)?)
+        Ok(if self.is_whole() { full.clone() } else { Tensor::cat(&self.by_layer(full)?, 0)? })
+    }
+
+    /// The parts of a full flat vector that belong to the block's layers.
+    pub(crate) fn by_layer(&self, full: &Tensor) -> Result<Vec<Tensor>> {
+        self.layers.iter().map(|layer| Ok(full.narrow(0, layer.weight.start, layer.range().len())?)).collect()
     }
 }
 

@@ -5,7 +5,7 @@
 use lip_autodiff::{Group, Pass, Wiring};
 use serde::{Deserialize, Serialize};
 
-use crate::lipschitz::{one_hot, squared_norms};
+use crate::jacobian::{one_hot, squared_norms};
 use crate::{
     BoundOptions, Curvature, Error, Examples, Loss, Matrix, Network, PerSample, Result, TraceMethod,
 };

@@ -55,6 +55,16 @@ fn a_linear_model_has_its_closed_forms() {
     let v = uniform(&[15], 3);
     let product = curvature(Matrix::GradientNoise).product(&v).unwrap();
     assert_close("Σv", &host(&product), (&noise * DMatrix::from_vec(15, 1, host(&v))).as_slice(), 1e-5);
+    // vᵀΣv is the mean of these squares, so on half of a population its error is theirs over √2.
+    let slopes = &g * DMatrix::from_vec(15, 1, host(&v));
+    let squares = slopes.map(|slope| (slope - slopes.mean()).powi(2));
+    let error = curvature(Matrix::GradientNoise).sampling_error(&v, 2 * COUNT).unwrap();
+    assert_close(
+        "the error of vᵀΣv",
+        &[error],
+        &[(squares.variance() / (COUNT - 1) as f64 / 2.0).sqrt()],
+        1e-5,
+    );
     let hessian = 3.0 * (1.0 + x.norm_squared() / COUNT as f64);
     for (matrix, want) in
         [(Matrix::GradientNoise, noise.trace()), (Matrix::Hessian, hessian), (Matrix::GaussNewton, hessian)]
