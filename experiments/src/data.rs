@@ -98,7 +98,7 @@ impl DataSpec {
     /// All that the source holds.
     pub fn load(&self, data_dir: &Path) -> Result<DataSet> {
         match self.regression {
-            true => Ok(crate::download::announced(&self.source, self.source.load_regression(data_dir)?)),
+            true => Ok(crate::download::announced(&self.source, self.source.load_regression()?)),
             false => crate::download::load(&self.source, data_dir),
         }
     }

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 /// The result of anything fallible in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What is wrong with a file, before its path is added.
+pub(crate) type Fault = Box<dyn std::error::Error>;
+
 /// A fault in a network's description, in its weight file, or in a fit.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

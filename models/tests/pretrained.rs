@@ -112,6 +112,13 @@ fn images_are_resized_cropped_and_standardised() {
     }
     std::fs::write(&path, b"\x89PNG\r\n\x1a\n").unwrap();
     assert!(preprocessing.load(&path).unwrap_err().to_string().contains("image.png"));
+
+    let path = path.with_extension("jpg");
+    RgbImage::from_fn(48, 16, pixel).save(&path).unwrap();
+    preprocessing.load(&path).unwrap();
+    let whole = std::fs::read(&path).unwrap();
+    std::fs::write(&path, &whole[..whole.len() - 20]).unwrap();
+    assert!(preprocessing.load(&path).unwrap_err().to_string().contains("cut short"));
 }
 
 #[test]

@@ -3,13 +3,12 @@
 use std::ops::ControlFlow;
 
 use lip_autodiff::gpu::Batches;
-use lip_autodiff::{random, tensors};
-use rand::seq::SliceRandom;
+use lip_autodiff::tensors;
 use serde::{Deserialize, Serialize};
 
 use crate::augment::draw_crops;
 use crate::descent::Descent;
-use crate::{Checkpoint, Error, Examples, Network, Result, Settings};
+use crate::{Checkpoint, Error, Examples, Network, Result, Settings, epoch_order};
 
 /// A network in training, on the device of its parameters.
 ///
@@ -147,11 +146,4 @@ impl Trainer {
         self.epoch = checkpoint.epoch;
         Ok(())
     }
-}
-
-/// The order in which an epoch takes `count` samples or batches.
-pub fn epoch_order(count: usize, seed: u64, epoch: usize) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..count).collect();
-    order.shuffle(&mut random::stream(seed, "batch order", epoch as u64));
-    order
 }

@@ -4,6 +4,7 @@
 //! Batch norm stays a layer with frozen statistics, as in PyTorch's eval mode. Folding it into the convolution
 //! would change the Hessian.
 
+mod jpeg;
 mod preprocessing;
 mod resnet;
 mod vit;
@@ -15,7 +16,7 @@ use lip_autodiff::VarBuilder;
 pub use preprocessing::Preprocessing;
 use serde::de::DeserializeOwned;
 
-use crate::{DType, Device, Error, Graph, Network, Result, weights};
+use crate::{DType, Device, Error, Graph, Network, Result, Shape, Tensor, weights};
 
 /// The file that names the architecture.
 pub const CONFIGURATION: &str = "config.json";
@@ -23,6 +24,8 @@ pub const CONFIGURATION: &str = "config.json";
 pub const PREPROCESSOR: &str = "preprocessor_config.json";
 /// The file of weights.
 pub const WEIGHTS: &str = "model.safetensors";
+/// What a batch norm stores besides its parameters.
+const STATISTICS: [&str; 3] = [".running_mean", ".running_var", ".num_batches_tracked"];
 
 /// A trained network, and how it wants its images.
 #[derive(Debug)]
@@ -76,29 +79,9 @@ impl Pretrained {
                 ));
             }
         };
-        let head = if matches!(layout, Layout::Vit(_)) { "head.weight" } else { "fc.weight" };
-        let classes = named.get(head).and_then(|weight| weight.dims().first().copied());
-        let source = VarBuilder::from_tensors(named.clone(), dtype, device);
-        let is_statistic = |name: &str| {
-            [".running_mean", ".running_var", ".num_batches_tracked"].iter().any(|end| name.ends_with(end))
-        };
-        let named: HashMap<_, _> = named.into_iter().filter(|(name, _)| !is_statistic(name)).collect();
-        let build = || -> lip_autodiff::Result<(Graph, _)> {
-            let classes = classes.ok_or(lip_autodiff::Error::MissingParameter(head.into()))?;
-            let graph = match &layout {
-                Layout::Vit(layout) => vit::graph(layout, preprocessing.shape(), classes)?,
-                Layout::ResNet(layout) => layout.graph(preprocessing.shape(), classes, &source)?,
-            };
-            let parameters = graph.flatten(&named)?;
-            Ok((graph, parameters))
-        };
-        let mismatch = |error: lip_autodiff::Error| Error::Mismatch {
-            path: path.clone(),
-            network: "their configuration".into(),
-            reason: error.to_string(),
-        };
-        let (graph, parameters) = build().map_err(mismatch)?;
-        drop((source, named));
+        let (graph, parameters) = layout.fill(preprocessing.shape(), named).map_err(|error| {
+            Error::Mismatch { path, network: "their configuration".into(), reason: error.to_string() }
+        })?;
         Ok(Self { network: Network::new(graph, &parameters)?, preprocessing })
     }
 }
@@ -106,6 +89,30 @@ impl Pretrained {
 enum Layout {
     Vit(vit::Layout),
     ResNet(resnet::Layout),
+}
+
+impl Layout {
+    /// The graph with as many classes as the weights have, and its flat parameters.
+    fn fill(
+        &self,
+        input: Shape,
+        mut named: HashMap<String, Tensor>,
+    ) -> lip_autodiff::Result<(Graph, Tensor)> {
+        let head = if matches!(self, Self::Vit(_)) { "head.weight" } else { "fc.weight" };
+        let missing = || lip_autodiff::Error::MissingParameter(head.into());
+        let weight = named.get(head).ok_or_else(missing)?;
+        let classes = *weight.dims().first().ok_or_else(missing)?;
+        let graph = match self {
+            Self::Vit(layout) => vit::graph(layout, input, classes)?,
+            Self::ResNet(layout) => {
+                let source = VarBuilder::from_tensors(named.clone(), weight.dtype(), weight.device());
+                layout.graph(input, classes, &source)?
+            }
+        };
+        named.retain(|name, _| !STATISTICS.iter().any(|ending| name.ends_with(ending)));
+        let parameters = graph.flatten(&named)?;
+        Ok((graph, parameters))
+    }
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {

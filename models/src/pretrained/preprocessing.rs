@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use image::imageops::{self, FilterType};
-use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 use serde::Deserialize;
 
-use super::{PREPROCESSOR, read_json, unsupported};
+use super::{PREPROCESSOR, jpeg, read_json, unsupported};
+use crate::error::Fault;
 use crate::{Device, Result, Shape, Tensor};
 
 /// The longest side of an input, and of an image on its way there.
@@ -165,8 +166,12 @@ impl Preprocessing {
     }
 }
 
-fn upright(path: &Path) -> ImageResult<DynamicImage> {
-    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+fn upright(path: &Path) -> Result<DynamicImage, Fault> {
+    let reader = ImageReader::open(path)?.with_guessed_format()?;
+    if reader.format() == Some(ImageFormat::Jpeg) && jpeg::is_cut_short(&std::fs::read(path)?) {
+        return Err("it is cut short".into());
+    }
+    let mut decoder = reader.into_decoder()?;
     image::Limits::default().reserve(decoder.total_bytes())?;
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;

@@ -9,13 +9,11 @@ use std::path::Path;
 use lip_autodiff::files::{self, Format};
 use lip_autodiff::tensors;
 
+use crate::error::Fault;
 use crate::{DType, Device, Error, Network, Result, Tensor};
 
 /// What `DataParallel` and `torch.compile` put before every name.
 const WRAPPERS: [&str; 2] = ["module.", "_orig_mod."];
-
-/// What is wrong with a file, before its path is added.
-type Fault = Box<dyn std::error::Error>;
 
 /// The named tensors of a safetensors or `.pth` file, converted to `dtype`. A NaN or an infinity is an error.
 ///

@@ -5,7 +5,7 @@
 
 use lip_autodiff::candle::pickle::{Object, Stack};
 
-use super::Fault;
+use crate::error::Fault;
 
 /// The most objects that the instructions may build or copy. A tensor takes about 300.
 const MOST_OBJECTS: usize = 1 << 23;

@@ -11,8 +11,9 @@ use lip_autodiff::candle::pickle::Object;
 use lip_autodiff::files::{self, Number};
 use zip::ZipArchive;
 
-use super::{Fault, pickle};
+use super::pickle;
 use crate::Tensor;
+use crate::error::Fault;
 
 const MOST_IN_PICKLE: u64 = 1 << 26;
 /// Tied weights share their values, but never so often that tensors outgrow their file by this factor.

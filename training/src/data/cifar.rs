@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use lip_autodiff::Shape;
 
 use super::images::{Images, Moments};
-use super::{DataSet, shuffled, stream};
+use super::{DataSet, stream};
 use crate::error::Fault;
+use crate::order::shuffled;
 use crate::{Error, Examples, Result};
 
 const SHAPE: Shape = Shape::new(3, 32, 32);

@@ -6,8 +6,10 @@ mod class_folders;
 mod idx;
 mod image_folder;
 mod images;
+mod jpeg;
 mod layout;
 mod npz;
+mod picture;
 mod source;
 mod stream;
 
@@ -15,10 +17,10 @@ pub use image_folder::ImageFolder;
 pub use images::Moments;
 use lip_autodiff::{DType, Target, random};
 use rand::Rng;
-use rand::seq::SliceRandom;
 use sha2::{Digest, Sha256};
 pub use source::Source;
 
+use crate::order::{shuffled, subset};
 use crate::{Error, Examples, Result};
 
 /// Far above ImageNet-21k. A larger label is a mistake, and would make a huge last layer.
@@ -53,22 +55,13 @@ impl DataSet {
     ///
     /// With one seed, the labels that a smaller share moves are among those that a larger one moves.
     pub fn with_label_noise(&self, share: f64, seed: u64) -> Result<Self> {
-        Error::require(
-            (0.0..=1.0).contains(&share),
-            "the label noise",
-            share,
-            "a share from 0 to 1, such as 0.2",
-        )?;
+        let require = |holds, requirement| Error::require(holds, "the label noise", share, requirement);
+        require((0.0..=1.0).contains(&share), "a share from 0 to 1, such as 0.2")?;
         if self.train.is_regression() {
-            Error::require(
-                share == 0.0,
-                "the label noise",
-                share,
-                "0 with real targets, which have no classes",
-            )?;
+            require(share == 0.0, "0 with real targets, which have no classes")?;
             return Ok(self.clone());
         }
-        Error::require(share == 0.0 || self.classes > 1, "the label noise", share, "0 with a single class")?;
+        require(share == 0.0 || self.classes > 1, "0 with a single class")?;
         self.train.check_labels(self.classes)?;
         let mut labels = self.train.labels()?.to_vec();
         let moved = (share * labels.len() as f64).round() as usize;
@@ -102,24 +95,4 @@ pub fn fingerprint(examples: &Examples) -> Result<String> {
         }
     }
     Ok(format!("{:x}", hash.finalize()))
-}
-
-/// `count` of the indices below `all`, in order. Smaller draws lie within larger ones.
-pub(crate) fn subset(all: usize, count: usize) -> Result<Vec<usize>> {
-    Error::require(
-        (1..=all).contains(&count),
-        "the training set's size",
-        count as f64,
-        &format!("from 1 to {all}"),
-    )?;
-    let mut kept = shuffled(all, 0, "training subset");
-    kept.truncate(count);
-    kept.sort_unstable();
-    Ok(kept)
-}
-
-pub(crate) fn shuffled(count: usize, seed: u64, purpose: &str) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..count).collect();
-    order.shuffle(&mut random::stream(seed, purpose, 0));
-    order
 }

@@ -71,9 +71,7 @@ impl Source {
     }
 
     /// Reads an `.npz` or safetensors file whose `y` holds N or N×K real-valued targets.
-    ///
-    /// No named data set has such targets, so the folder is not looked at.
-    pub fn load_regression(&self, _data_folder: impl AsRef<Path>) -> Result<DataSet> {
+    pub fn load_regression(&self) -> Result<DataSet> {
         match self {
             Self::Path(path) if !path.is_dir() => arrays::load(path, format(path)?, Answers::Targets),
             _ => Err(Error::file(

@@ -19,6 +19,7 @@
 //! ```
 
 mod corpus;
+mod files;
 mod pairs;
 mod toy;
 mod trainer;

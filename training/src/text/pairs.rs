@@ -5,6 +5,7 @@ use lip_autodiff::tokens::{LABELS, LONGEST, PADDING, PREVIOUS, SOURCE, TokenLoss
 use sha2::{Digest, Sha256};
 
 use super::END;
+use crate::order::shuffled;
 use crate::{Error, Network, Result, Tensor};
 
 /// The tokens that are measured together. It only bounds the memory.
@@ -18,13 +19,9 @@ impl Pairs {
     /// Each sentence has from 1 to [`LONGEST`] tokens, without padding.
     pub fn new(pairs: Vec<[Vec<u32>; 2]>) -> Result<Self> {
         Error::require(!pairs.is_empty(), "the number of sentence pairs", 0.0, "at least 1")?;
-        if let Some(sentence) = pairs.iter().flatten().find(|tokens| !(1..=LONGEST).contains(&tokens.len())) {
-            Error::require(
-                false,
-                "a sentence's length",
-                sentence.len() as f64,
-                &format!("from 1 to {LONGEST} tokens"),
-            )?;
+        let range = format!("from 1 to {LONGEST} tokens");
+        for length in pairs.iter().flatten().map(Vec::len) {
+            Error::require((1..=LONGEST).contains(&length), "a sentence's length", length as f64, &range)?;
         }
         Ok(Self(pairs))
     }
@@ -60,7 +57,7 @@ impl Pairs {
     pub fn batches(&self, tokens: usize) -> Result<Vec<(Vec<usize>, Tensor)>> {
         let length = |pair: usize| self.0[pair][0].len().max(self.0[pair][1].len());
         // Shuffled first, so that the order of a file decides nothing.
-        let mut order = crate::data::shuffled(self.count(), 0, "pairs of one length");
+        let mut order = shuffled(self.count(), 0, "pairs of one length");
         order.sort_by_key(|&pair| length(pair));
         let mut batches: Vec<Vec<usize>> = Vec::new();
         for pair in order {

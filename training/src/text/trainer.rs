@@ -5,8 +5,7 @@ use lip_autodiff::tokens::TokenLoss;
 use serde::{Deserialize, Serialize};
 
 use super::Pairs;
-use crate::trainer::epoch_order;
-use crate::{Checkpoint, Error, Network, Optimiser, Result, Summary, Tensor};
+use crate::{Checkpoint, Error, Network, Optimiser, Result, Summary, Tensor, epoch_order};
 
 /// The settings of a run on text. The defaults are the paper's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -183,7 +183,7 @@ fn headers_past_the_limits_are_refused_before_anything_is_allocated() {
 fn a_regression_takes_y_as_real_targets() {
     let read = |named: &[(&str, &Tensor)]| {
         let file = safetensors(named);
-        Source::Path(file.path().into()).load_regression("").map_err(|error| error.to_string())
+        Source::Path(file.path().into()).load_regression().map_err(|error| error.to_string())
     };
     let (x, rows) = (&counting(&[2, 4]), &(counting(&[2, 3]) - 0.5).unwrap());
     let data = read(&[("x", x), ("y", rows), ("x_test", x), ("y_test", rows)]).unwrap();
@@ -195,5 +195,5 @@ fn a_regression_takes_y_as_real_targets() {
     let narrower = read(&[("x", x), ("y", rows), ("x_test", x), ("y_test", &vector(&[0., 0.]))]);
     assert!(narrower.unwrap_err().contains("1 targets in y_test, but 3"));
     assert!(read(&[("x", x), ("y", &vector(&[0., f64::NAN]))]).unwrap_err().contains("sample 1"));
-    assert!(Source::FashionSmall.load_regression("").unwrap_err().to_string().contains("it has classes"));
+    assert!(Source::FashionSmall.load_regression().unwrap_err().to_string().contains("it has classes"));
 }

@@ -68,6 +68,19 @@ fn photographs_are_turned_upright() {
 }
 
 #[test]
+fn only_the_markers_of_the_photograph_itself_say_whether_it_is_whole() {
+    let root = folder(&[("a/1.jpg", "first_turned.jpg")]);
+    let (path, clean) = (root.path().join("a/1.jpg"), fingerprints(&load(root.path()).unwrap()));
+    let whole = fs::read(&path).unwrap();
+    put(&path, &[&whole[..], b"ftypmp42 \xff\xda a motion photo's video"].concat());
+    assert_eq!(fingerprints(&load(root.path()).unwrap()), clean);
+
+    let thumbnail = b"\xff\xef\0\x06\xff\xd8\xff\xd9";
+    put(&path, &[&whole[..2], thumbnail, &whole[2..whole.len() - 3]].concat());
+    assert_refused(root.path(), "cut short");
+}
+
+#[test]
 fn classes_go_by_their_numbers_or_else_in_order() {
     let labels = |paths| load(alike(paths).path()).unwrap().train.labels().unwrap().to_vec();
     assert_eq!(labels(&["10/a.png", "2/a.png", "2/b.png"]), [10, 2, 2]);

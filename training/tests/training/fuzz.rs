@@ -114,7 +114,7 @@ fn damage() -> impl Strategy<Value = Damage> {
 /// Whatever is read is fit to train on, and whatever is refused is named.
 fn check_data(path: &Path) {
     let source = Source::Path(path.into());
-    for result in [source.load(""), source.load_regression("")] {
+    for result in [source.load(""), source.load_regression()] {
         match result {
             Ok(data) => {
                 for examples in [&data.train].into_iter().chain(&data.validation).chain(&data.test) {

@@ -33,12 +33,15 @@ fn a_file_reads_the_same_however_it_was_saved() {
         CLEAN.replace("Say \"no\", Tom.", "\"Say \"\"no\"\", Tom.\""),
     ];
     variants.iter().for_each(|variant| assert_eq!(read(variant).unwrap(), clean, "{variant:?}"));
+    assert_eq!(read("1\tone\n2\ttwo\n3\tthree\n").unwrap().train.len(), 2);
     let utf16: Vec<u8> = "\u{feff}a\tb".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let refused = [
         (utf16, "UTF-8"),
         ("a\tb\nc,d\n".into(), "line 2 has no tab"),
         ("a\tb\rc\td\r".into(), "carriage return"),
         ("\"a\tb\"\tc\n".into(), "line 1 has a tab within quotes"),
+        ("1276\tHi.\t77\tHallo!\n1277\tGo.\t78\tGeh!\n".into(), "seems to number the lines"),
+        ("\ten\tde\n0\tHi.\tHallo!\n1\tGo.\tGeh!\n".into(), "seems to number the lines"),
         (vec![b'a'; 1 << 21], "past the limit"),
         (vec![], "two different sentences"),
     ];
