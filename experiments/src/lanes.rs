@@ -6,6 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use lip_autodiff::Device;
 
+use crate::progress::Progress;
+
 /// A device for each job that may run at once. Neighbours are on different GPUs.
 pub struct Lanes(Vec<Device>);
 
@@ -25,6 +27,22 @@ impl<'a> Lane<'a> {
     /// How many threads it may use at the moment: one while jobs are waiting, and more as cores fall idle.
     pub fn threads(&self) -> usize {
         (rayon::current_num_threads() / self.busy.load(Ordering::Relaxed)).max(1)
+    }
+}
+
+/// Where a run trains, and what hears of its progress.
+#[derive(Clone, Copy)]
+pub struct Worker<'a> {
+    pub lane: &'a Lane<'a>,
+    pub progress: &'a Progress,
+    /// A round of training, in the units of `progress`.
+    pub round_cost: u64,
+}
+
+impl Worker<'_> {
+    /// Reports as much work as this many rounds are.
+    pub fn advance(&self, rounds: f64) {
+        self.progress.advance((rounds * self.round_cost as f64) as u64);
     }
 }
 

@@ -49,7 +49,7 @@ fn exit_code(result: anyhow::Result<()>) -> ExitCode {
     // The reader of a pipe, such as `head`, has all that it wants.
     let is_closed_pipe = |error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe;
     match result {
-        Err(error) if !error.is::<jobs::Handled>() && !error.downcast_ref().is_some_and(is_closed_pipe) => {
+        Err(error) if !error.downcast_ref().is_some_and(is_closed_pipe) => {
             _ = writeln!(std::io::stderr(), "error: {error:#}");
             ExitCode::FAILURE
         }

@@ -29,7 +29,7 @@ pub struct Setting {
     pub keep_checkpoints: bool,
     /// Measured at each checkpoint as training passes it, so that no figure has to train again for them.
     pub along: Vec<Need>,
-    /// Measure all but the errors and losses on this many samples.
+    /// Measure all but the errors, losses and confidence on this many samples.
     pub samples: Option<NonZeroUsize>,
 }
 

@@ -11,7 +11,7 @@ use crate::data::{DataSpec, Split};
 use crate::device::DeviceChoice;
 use crate::download::default_data_folder;
 use crate::measure::{Options, Subject};
-use crate::store::Run;
+use crate::store::{Folder, Record, Run};
 use crate::sweep::RunSpec;
 
 #[derive(clap::Args)]
@@ -94,8 +94,9 @@ impl Selection {
             }
             return Ok(self.loaded(description, network, examples));
         };
-        let run = Run::<RunSpec>::open(folder)?;
-        let spec = run.spec();
+        let folder = Folder::new(folder);
+        let record = Record::<RunSpec>::read(&folder)?;
+        let (run, spec) = (Run::recorded(folder, &record)?, &record.spec);
         let source = self.data.as_ref().unwrap_or(&spec.data.spec.source);
         let data_dir = self.data_dir.clone().or(spec.data.folder.clone()).unwrap_or_else(default_data_folder);
         let data = DataSpec { source: source.clone(), ..spec.data.spec.clone() }.read(&data_dir)?;
@@ -103,8 +104,8 @@ impl Selection {
             data.provenance.sha256 == spec.data.sha256,
             "{source} is not the data that the run trained on: its content differs"
         );
-        let epoch = self.epoch.unwrap_or(run.asked.length());
-        run.provide(epoch, &data, &device)?;
+        let epoch = self.epoch.unwrap_or(record.length());
+        run.provide(&record, epoch, &data, &device)?;
         let description = format!(
             "{} at epoch {epoch}, on {source} with label noise {}",
             spec.network, spec.data.spec.noise

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use crate::progress::printable;
-use crate::store::{self, Folder, RECORD, Run, Spec, Status};
+use crate::store::{self, Folder, RECORD, Record, Spec, Status};
 use crate::sweep::RunSpec;
 use crate::translation::TextRunSpec;
 
@@ -51,7 +51,7 @@ impl Arguments {
         ensure!(out.is_dir(), "there is no folder {}", out.display());
         let mut lines: Vec<_> = shelf::<RunSpec>(out)?.chain(shelf::<TextRunSpec>(out)?).collect();
         if out.join(RECORD).exists() {
-            lines.push(if Run::<TextRunSpec>::open(out).is_ok() {
+            lines.push(if Record::<TextRunSpec>::read(&Folder::new(out)).is_ok() {
                 line::<TextRunSpec>(out)
             } else {
                 line::<RunSpec>(out)
@@ -87,11 +87,10 @@ fn shelf<S: Spec>(out: &Path) -> Result<impl Iterator<Item = Line>> {
 fn line<S: Spec>(path: &Path) -> Line {
     let folder = Folder::new(path);
     let (is_running, failure) = (folder.is_locked(), folder.failure());
-    let (state, rounds, mut text) = match Run::<S>::open(path) {
-        Ok(run) => {
-            let record = &run.asked;
+    let (state, rounds, mut text) = match Record::<S>::read(&folder) {
+        Ok(record) => {
             let (state, remark) = match record.status {
-                Status::Complete if !run.has_whole(record.spec.rounds(), record) => {
+                Status::Complete if !folder.has_whole(record.spec.rounds(), &record) => {
                     (State::Unreadable, ": its last weights are damaged or missing".into())
                 }
                 Status::Complete => (State::Done, String::new()),
@@ -108,7 +107,7 @@ fn line<S: Spec>(path: &Path) -> Line {
         Err(_) if !path.join(RECORD).exists() => (State::Stopped, String::new(), "not begun".into()),
         Err(error) => (State::Unreadable, String::new(), format!("{error:#}")),
     };
-    text.extend(failure.iter().map(|failure| format!(": {}", failure.trim_end())));
+    text.extend(failure.iter().map(|failure| format!(": {failure}")));
     let state = if is_running { State::Running } else { failure.map_or(state, |_| State::Failed) };
     Line { state, folder, rounds, text }
 }

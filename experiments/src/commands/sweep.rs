@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::data::Split;
-use crate::figures::Name;
 use crate::figures::chart::{self, Against, Chart};
+use crate::figures::{Name, labels};
 use crate::jobs::{Dispatcher, Venue};
 use crate::measure::Metric;
+use crate::setting::Setting;
 use crate::study::StudyFile;
 use crate::sweep::{Need, Sweep};
 use crate::table::{self, Table};
@@ -54,16 +55,25 @@ impl Arguments {
 
         let is_regression = settings.iter().all(|setting| setting.data.regression);
         needs.splice(..0, if is_regression { losses } else { [Need::TEST_ERROR, Need::TRAIN_ERROR] });
-        let charts = charts(&needs, self.against.unwrap_or_else(|| Against::first_varied(&tables)), &tables);
+        sweep.dispatcher.conclude(|| self.draw(title, &settings, &needs, &tables))
+    }
+
+    fn draw(
+        &self,
+        title: Option<String>,
+        settings: &[Setting],
+        needs: &[Need],
+        tables: &[Table],
+    ) -> Result<()> {
+        let charts = charts(needs, self.against.unwrap_or_else(|| Against::first_varied(tables)), tables);
         let stem = self.study.file_stem().unwrap_or_default().to_string_lossy();
-        let mut figure = chart::figure(title.unwrap_or(stem.to_string()), &tables, &charts)?;
+        let mut figure = chart::figure(title.unwrap_or(stem.to_string()), tables, &charts)?;
         for samples in settings.iter().filter_map(|setting| setting.samples).collect::<BTreeSet<_>>() {
-            figure.caption += &format!(" Metrics other than errors and losses are on {samples} samples.");
+            figure.caption += &format!(" {}", labels::subset(samples));
         }
         // The files of our own figures are not to be replaced.
         let stem = if Name::from_str(&stem, true).is_ok() { format!("{stem}-study") } else { stem.into() };
-        crate::figures::save(&self.venue.out, &stem, &figure, &tables, table::csv(&tables)?)?;
-        sweep.dispatcher.check()
+        crate::figures::save(&self.venue.out, &stem, &figure, tables, table::csv(tables)?)
     }
 }
 

@@ -10,13 +10,12 @@ use lip_training::{Settings, Source, log_spaced_epochs};
 
 use crate::data::DataSpec;
 use crate::device::DeviceChoice;
-use crate::lanes::Lane;
+use crate::lanes::{Lane, Worker};
 use crate::overrides::MOST_EPOCHS;
 use crate::progress::Progress;
 use crate::setting::Setting;
-use crate::store::{Itinerary, Run, Standing};
+use crate::store::{Itinerary, Run};
 use crate::study::{MOST_PER_DECADE, Rule};
-use crate::sweep::Training;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -108,19 +107,13 @@ impl Arguments {
         let spec = setting.run(&data.provenance, self.network.width, self.seed);
         let run = Run::in_folder(&self.out, spec, self.device.kind())?;
         let lock = run.folder.lock()?;
-        run.claim(&lock)?;
-        let reached = if let Standing::Reached(epoch) = run.standing() { epoch } else { epochs };
+        let reached = run.claim(&lock)?.history.len().min(epochs);
         let progress = Progress::new(format!("training {}", self.network), (epochs - reached) as u64);
-        let training = Training {
-            run: &run,
-            data: &data,
-            lane: &Lane::alone(&device),
-            after_epoch: &|| progress.advance(1),
-        };
+        let worker = Worker { lane: &Lane::alone(&device), progress: &progress, round_cost: 1 };
         let kept = log_spaced_epochs(epochs, self.checkpoints_per_decade).into_iter().collect();
         let itinerary = Itinerary { kept, ..Itinerary::default() };
         if let Some(epoch) =
-            run.folder.attempt(&lock, || training.follow(&lock, itinerary, |_, _, _| Ok(())))?
+            run.folder.attempt(&lock, || run.train_on(&lock, &data, worker, itinerary, |_, _, _| Ok(())))?
         {
             bail!("training diverged in epoch {epoch}: try a smaller --rate, in another folder");
         }

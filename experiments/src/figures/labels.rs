@@ -1,6 +1,7 @@
 //! The words that say what a picture was made from.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use lip_autodiff::Loss;
 use lip_models::Architecture;
@@ -108,8 +109,12 @@ pub fn provenance(arguments: &Arguments, results: &[Results], has_fits: bool) ->
         sentences.push(BANDS.into());
     }
     let samples = arguments.samples.filter(|_| !has_fits);
-    sentences.extend(samples.map(|samples| format!("All but the errors are measured on {samples} samples.")));
+    sentences.extend(samples.map(subset));
     sentences.join(" ")
+}
+
+pub fn subset(samples: NonZeroUsize) -> String {
+    format!("All but the errors, losses and confidence are measured on {samples} samples.")
 }
 
 pub fn seeds(seeds: &[u64]) -> String {

@@ -6,7 +6,7 @@ mod curves;
 mod descent;
 mod distance;
 mod epochs;
-mod labels;
+pub mod labels;
 mod panels;
 pub mod summary;
 mod table;
@@ -64,7 +64,7 @@ pub struct Arguments {
     /// The scale of the experiment
     #[arg(long, value_enum, default_value_t)]
     preset: Preset,
-    /// Measure everything but the errors and losses on a random subset of this many samples
+    /// Measure everything but the errors, losses and confidence on a random subset of this many samples
     #[arg(long)]
     samples: Option<NonZeroUsize>,
     /// Keep the weights of every checkpoint, and not only the first and the last
@@ -211,11 +211,12 @@ impl Name {
         let Drawing { results, tables, columns, caption, text } = draw(&mut study)?;
 
         let caption = format!("{} {caption}", labels::provenance(arguments, &results, !tables.is_empty()));
-        write!(std::io::stdout(), "{text}")?;
         let figure = Figure::in_columns(title.into(), caption, columns);
         let tables: Vec<Table> = results.into_iter().map(Table::from).chain(tables).collect();
-        save(&venue.out, &self.file_stem(), &figure, &tables, crate::table::csv(&tables)?)?;
-        study.sweep.dispatcher.check()
+        study.sweep.dispatcher.conclude(|| {
+            write!(std::io::stdout(), "{text}")?;
+            save(&venue.out, &self.file_stem(), &figure, &tables, crate::table::csv(&tables)?)
+        })
     }
 }
 

@@ -25,7 +25,7 @@ pub fn seconds_each(mut call: impl FnMut() -> Result<()>) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64() / calls)
 }
 
-pub fn list<J: Job>(jobs: &mut [J], device: DeviceChoice) -> Result<()> {
+pub fn list<J: Job>(jobs: &[J], device: DeviceChoice) -> Result<()> {
     let (lanes, mut stdout) = (device.lanes()?, std::io::stdout().lock());
     let time = |seconds: f64| {
         HumanDuration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)).to_string()
@@ -34,9 +34,9 @@ pub fn list<J: Job>(jobs: &mut [J], device: DeviceChoice) -> Result<()> {
     let mut rates = BTreeMap::new();
     let (mut unfinished, mut total, mut longest, mut disk) = (0, 0.0, 0f64, 0u64);
     writeln!(stdout, "{:<32} {:>12} {:>10}  settings", "run", "time left", "disk")?;
-    for job in &mut *jobs {
+    for job in jobs {
         let Size { family, round_cost, bytes } = job.size();
-        let left = match job.collect() {
+        let left = match job.cost_left() {
             None => "done".into(),
             Some(cost) => {
                 let rate = match rates.entry((family, round_cost.max(1).ilog(4))) {

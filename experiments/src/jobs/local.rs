@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 
 use super::{Job, Pending};
-use crate::lanes::{Lane, Lanes};
+use crate::lanes::{Lane, Lanes, Worker};
 use crate::progress::{Progress, say};
 use crate::store::Lock;
 
@@ -16,7 +16,7 @@ pub fn compute<J: Job>(pending: Vec<Pending<J>>, lanes: &Lanes) -> Result<usize>
     let work = pending.iter().fold(0u64, |work, (_, cost)| work.saturating_add(*cost));
     let progress = Progress::new(format!("training and measuring {} runs", pending.len()), work);
     let (taken, failures) = (Mutex::new(Vec::new()), AtomicUsize::new(0));
-    let attempt = |job: &mut J, lock: Result<Lock>, lane: &Lane| {
+    let attempt = |job: &J, lock: Result<Lock>, lane: &Lane| {
         if let Err(error) = lock.and_then(|lock| finish(job, &lock, lane, &progress)) {
             say(format_args!("{} failed: {error:#}", job.describe()));
             failures.fetch_add(1, Ordering::Relaxed);
@@ -37,24 +37,20 @@ pub fn compute<J: Job>(pending: Vec<Pending<J>>, lanes: &Lanes) -> Result<usize>
         taken.into_inner().unwrap_or_else(PoisonError::into_inner),
         |&(_, cost)| cost,
         |(job, _), lane| {
-            let lock = job.folder().lock();
-            attempt(job, lock, lane);
+            attempt(job, job.folder().lock(), lane);
             Ok(())
         },
     )?;
     Ok(failures.into_inner())
 }
 
-fn finish(job: &mut impl Job, lock: &Lock, lane: &Lane, progress: &Progress) -> Result<()> {
+fn finish(job: &impl Job, lock: &Lock, lane: &Lane, progress: &Progress) -> Result<()> {
     // Another process may have done it meanwhile.
-    if job.collect().is_none() {
+    if job.cost_left().is_none() {
         return Ok(());
     }
-    let folder = job.folder().clone();
-    folder.attempt(lock, || {
-        catch_unwind(AssertUnwindSafe(|| job.work(lock, lane, progress)))
-            .map_err(|_| anyhow!("it panicked"))??;
-        ensure!(job.collect().is_none(), "its files changed while it was locked");
-        Ok(())
+    let worker = Worker { lane, progress, round_cost: job.size().round_cost };
+    job.folder().attempt(lock, || {
+        catch_unwind(AssertUnwindSafe(|| job.work(lock, worker))).map_err(|_| anyhow!("it panicked"))?
     })
 }

@@ -6,26 +6,27 @@ mod slurm;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 pub use dry_run::seconds_each;
 use lip_autodiff::{Device, Graph};
 use lip_training::Optimiser;
+use rayon::prelude::*;
 
 use self::slurm::Assignment;
 use crate::device::DeviceChoice;
-use crate::lanes::{Lane, Lanes};
-use crate::progress::{Progress, say};
+use crate::lanes::{Lanes, Worker};
+use crate::progress::say;
 use crate::store::{Folder, Lock};
 
 /// A run with the measurements that are asked of it.
-pub trait Job: Send + Sync {
+pub trait Job: Sync {
     fn folder(&self) -> &Folder;
     fn describe(&self) -> String;
     fn size(&self) -> Size;
-    /// Takes its results from the store if they are all there. If not, returns the cost of the rest.
-    fn collect(&mut self) -> Option<u64>;
+    /// The cost of what the store lacks of it, or `None` if it lacks nothing.
+    fn cost_left(&self) -> Option<u64>;
     /// Puts what is missing into the store.
-    fn work(&self, lock: &Lock, lane: &Lane, progress: &Progress) -> Result<()>;
+    fn work(&self, lock: &Lock, worker: Worker) -> Result<()>;
     /// The seconds that a round of training takes on one lane, from a short trial.
     fn time_round(&self, device: &Device) -> Result<f64>;
 }
@@ -75,20 +76,8 @@ pub struct Venue {
     pub slurm: slurm::Options,
 }
 
-/// The "error" of a command that has done its part, and is not to go on and draw.
-#[derive(Debug)]
-pub struct Handled;
-
-impl std::fmt::Display for Handled {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("nothing is left to do here")
-    }
-}
-
-impl std::error::Error for Handled {}
-
 /// A job, and the cost of what it lacks.
-type Pending<'a, J> = (&'a mut J, u64);
+type Pending<'a, J> = (&'a J, u64);
 
 pub struct Dispatcher {
     pub out: PathBuf,
@@ -104,6 +93,8 @@ pub struct Dispatcher {
     /// A figure may choose its next runs from the results of the last. This counts its sets of runs so far.
     stage: usize,
     failures: usize,
+    /// Whether this process has done its part, which was to list runs, to submit them, or to be the task of one.
+    is_over: bool,
 }
 
 impl Dispatcher {
@@ -118,6 +109,7 @@ impl Dispatcher {
             lanes: None,
             stage: 0,
             failures: 0,
+            is_over: false,
         })
     }
 
@@ -127,45 +119,50 @@ impl Dispatcher {
         Ok(self.study.insert(text))
     }
 
-    /// Afterwards each job has collected its results, or has failed. The error may be [`Handled`].
-    pub fn run<J: Job>(&mut self, jobs: &mut [J]) -> Result<()> {
+    /// Afterwards, if it [has results](Self::has_results), each job is in the store or has failed.
+    pub fn run<J: Job>(&mut self, jobs: &[J]) -> Result<()> {
         self.stage += 1;
-        if self.dry_run {
-            dry_run::list(jobs, self.device)?;
-            bail!(Handled);
+        if self.is_over {
+            return Ok(());
         }
-        let assignment = self.assignment.clone().filter(|assignment| self.stage <= assignment.stage);
-        match assignment {
-            Some(Assignment { run: Some(name), stage, .. }) if stage == self.stage => {
-                let mut own: Vec<_> = jobs.iter_mut().filter(|job| job.folder().name() == name).collect();
+        if self.dry_run {
+            self.is_over = true;
+            return dry_run::list(jobs, self.device);
+        }
+        match self.assignment.as_ref().filter(|assignment| self.stage <= assignment.stage) {
+            Some(Assignment { run: Some(name), stage, .. }) if *stage == self.stage => {
+                let own: Vec<_> = jobs.iter().filter(|job| job.folder().name() == *name).collect();
                 ensure!(!own.is_empty(), "the sweep no longer has the run {name}: has its data changed?");
-                self.failures = 0;
-                self.compute(pending(own.iter_mut().map(|job| &mut **job)))?;
-                self.check()?;
-                bail!(Handled)
+                (self.failures, self.is_over) = (0, true);
+                self.compute(pending(own))
             }
             // Its tasks are over, and what they have not made is not for the job that draws.
             Some(_) => {
                 for (job, _) in pending(jobs) {
                     let failure = job.folder().failure().unwrap_or("its job ended first".into());
-                    say(format_args!("{} is unfinished: {}", job.describe(), failure.trim_end()));
+                    say(format_args!("{} is unfinished: {failure}", job.describe()));
                     self.failures += 1;
                 }
                 Ok(())
             }
             None => match pending(jobs) {
                 pending if pending.is_empty() => Ok(()),
-                pending if self.slurm.slurm => self
-                    .submit(pending)
-                    .context("cannot submit everything to Slurm (any jobs that are listed above stay queued)")
-                    .and(Err(Handled.into())),
+                pending if self.slurm.slurm => self.submit(pending),
                 pending => self.compute(pending),
             },
         }
     }
 
-    /// An error if any run has failed.
-    pub fn check(&self) -> Result<()> {
+    /// A dry run, a submission and a Slurm task have none. Their sweeps come back empty, and nothing is drawn.
+    pub fn has_results(&self) -> bool {
+        !self.is_over
+    }
+
+    /// Ends a command: it draws, if there are results, and then fails if any run has.
+    pub fn conclude(self, draw: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.has_results() {
+            draw()?;
+        }
         let (count, out) = (self.failures, self.out.display());
         let runs = if count == 1 { "run" } else { "runs" };
         ensure!(
@@ -181,7 +178,8 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn submit<J: Job>(&self, mut pending: Vec<Pending<J>>) -> Result<()> {
+    fn submit<J: Job>(&mut self, mut pending: Vec<Pending<J>>) -> Result<()> {
+        (self.failures, self.is_over) = (0, true);
         pending.sort_by_key(|(job, cost)| (std::cmp::Reverse(*cost), job.folder().name()));
         let mut runs: Vec<String> = pending.iter().map(|(job, _)| job.folder().name()).collect();
         let mut seen = std::collections::HashSet::new();
@@ -191,8 +189,6 @@ impl Dispatcher {
     }
 }
 
-fn pending<'a, J: Job>(jobs: impl IntoIterator<Item = &'a mut J>) -> Vec<Pending<'a, J>> {
-    use rayon::prelude::*;
-    let jobs: Vec<_> = jobs.into_iter().collect();
-    jobs.into_par_iter().filter_map(|job| job.collect().map(|cost| (job, cost))).collect()
+fn pending<'a, J: Job>(jobs: impl IntoParallelIterator<Item = &'a J>) -> Vec<Pending<'a, J>> {
+    jobs.into_par_iter().filter_map(|job| Some((job, job.cost_left()?))).collect()
 }

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::device::DeviceChoice;
 use crate::store;
@@ -45,7 +45,6 @@ pub struct Options {
 }
 
 /// The part of one job.
-#[derive(Clone)]
 pub struct Assignment {
     folder: PathBuf,
     pub stage: usize,
@@ -85,6 +84,7 @@ impl Submission<'_> {
             "Slurm cannot write logs to {}: choose an --out in UTF-8, without a backslash",
             parent.display()
         );
+        let name = self.unused_name(&parent)?;
         let folder = new_folder(&parent)?;
         let log = |name| format!("--output={}/{name}.log", folder.to_string_lossy().replace('%', "%%"));
         store::write(&folder.join(RUNS), (self.runs.join("\n") + "\n").as_bytes())?;
@@ -109,14 +109,16 @@ impl Submission<'_> {
                 .args(&options.sbatch)
                 .arg("job.sh")
                 .args(first_line.map(|line| line.to_string()));
+            let line = output(&mut command)
+                .context("cannot submit everything to Slurm (any jobs that are listed above stay queued)")?;
             // On a federation, the cluster's name follows the number.
-            output(&mut command).map(|line| line.trim().split(';').next().unwrap_or_default().to_owned())
+            anyhow::Ok(line.trim().split(';').next().unwrap_or_default().to_owned())
         };
         let gpus = options.gpus.as_deref().or((self.device != DeviceChoice::Cpu).then_some("1"));
         let (mut stdout, mut arrays) = (std::io::stdout(), Vec::new());
         for (index, runs) in self.runs.chunks(longest).enumerate() {
             let mut own =
-                vec!["--job-name=lip".into(), log("%A_%a"), format!("--array=0-{}", runs.len() - 1)];
+                vec![format!("--job-name={name}"), log("%A_%a"), format!("--array=0-{}", runs.len() - 1)];
             own.extend(gpus.map(|gpus| format!("--gpus={gpus}")));
             own.extend(options.cpus.map(|cpus| format!("--cpus-per-task={cpus}")));
             let id = sbatch(&own, Some(1 + index * longest))?;
@@ -126,6 +128,22 @@ impl Submission<'_> {
         let after = format!("--dependency=afterany:{}", arrays.join(":"));
         let id = sbatch(&["--job-name=lip-draw".into(), log("draw-%j"), after], None)?;
         Ok(writeln!(stdout, "job {id} draws when they are over\nthe logs are in {}", folder.display())?)
+    }
+
+    /// The name of its arrays, which is that of no other command, study or store. None in the queue may have it.
+    fn unused_name(&self, store: &Path) -> Result<String> {
+        let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+        // The figures' binaries differ only in their names.
+        let program = store::file_name(&std::env::current_exe()?);
+        let name = format!("lip-{}", store::key(&(program, arguments, store, self.study, self.stage))?);
+        let queued =
+            output(Command::new("squeue").args(["--all", "--noheader", "--format=%F", "--name", &name]))?;
+        match queued.split_whitespace().next() {
+            Some(id) => {
+                bail!("this command's runs are still queued, as job array {id}: wait for it, or scancel it")
+            }
+            None => Ok(name),
+        }
     }
 
     fn script(&self, folder: &Path) -> Result<Vec<u8>> {

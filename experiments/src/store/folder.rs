@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{all_entries, file_name, make_folder, remove_if_there, write};
+use super::{all_entries, file_name, make_folder, remove_if_there};
 use crate::progress::say;
 
 const LOCK: &str = ".lock";
@@ -75,15 +75,20 @@ impl Folder {
 
     /// Why the last attempt on it failed, if it did.
     pub fn failure(&self) -> Option<String> {
-        std::fs::read_to_string(self.join(FAILURE)).ok()
+        let note = String::from_utf8_lossy(&std::fs::read(self.join(FAILURE)).ok()?).trim_end().to_owned();
+        Some(if note.is_empty() {
+            "the cause could not be written down: is the disk full?".into()
+        } else {
+            note
+        })
     }
 
     /// Does some work on it, and notes down a failure.
     pub fn attempt<T>(&self, _: &Lock, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let note = self.join(FAILURE);
         remove_if_there(&note)?;
-        // On a full disk there is no room for the note, and the first error is the one to tell.
-        work().inspect_err(|error| _ = write(&note, format!("{error:#}\n").as_bytes()))
+        // Not atomically, since a full disk still has room for an empty file. The first error is the one to tell.
+        work().inspect_err(|error| _ = std::fs::write(&note, format!("{error:#}\n")))
     }
 
     fn lock_file(&self) -> Result<File> {
@@ -100,7 +105,7 @@ impl Folder {
         let is_ours = |name: &str| {
             let is_numbered =
                 name.trim_start_matches("epoch-").trim_start_matches("step-").starts_with(char::is_numeric);
-            [FAILURE, RECORD, FINAL_WEIGHTS, RESUME, REPLAY, FIT].contains(&name)
+            [RECORD, FINAL_WEIGHTS, RESUME, REPLAY, FIT].contains(&name)
                 || is_numbered && (name.ends_with(".json") || name.ends_with(".safetensors"))
         };
         for folder in [self.0.clone(), self.join(CHECKPOINTS), self.measurements()] {

@@ -7,6 +7,8 @@ mod record;
 mod run;
 mod sealed;
 mod training;
+mod walk;
+mod weights;
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +20,8 @@ pub use run::{Run, Standing};
 pub use sealed::{Damaged, read as read_json, unless_damaged, write as write_json};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-pub use training::{Itinerary, Learner};
+pub use training::Itinerary;
+pub use walk::Learner;
 
 use crate::results::Row;
 

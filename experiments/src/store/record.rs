@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use anyhow::{Context, Result};
 use lip_autodiff::InstructionSet;
 use lip_training::Summary;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use super::{Folder, RECORD, read_json};
 
 /// The settings of one kind of run. It trains in rounds, which are epochs or steps.
 pub trait Spec: Clone + Display + Serialize + DeserializeOwned {
@@ -70,7 +73,7 @@ pub struct Handover {
 }
 
 impl<S: Spec> Record<S> {
-    pub(super) fn new(spec: S, device: &str) -> anyhow::Result<Self> {
+    pub(super) fn new(spec: S, device: &str) -> Result<Self> {
         let key = super::key(&spec.identity())?;
         let instructions = (device == "cpu").then(|| format!("{:?}", InstructionSet::best()).to_lowercase());
         let maker = Maker { version: env!("CARGO_PKG_VERSION").into(), device: device.into(), instructions };
@@ -83,6 +86,12 @@ impl<S: Spec> Record<S> {
             finished: BTreeSet::new(),
             history: Vec::new(),
         })
+    }
+
+    /// Of whatever run the folder holds.
+    pub fn read(folder: &Folder) -> Result<Self> {
+        let path = folder.join(RECORD);
+        read_json(&path)?.with_context(|| format!("there is no record of a run, {}", path.display()))
     }
 
     /// Adds a round that `maker` trained.

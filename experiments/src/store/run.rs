@@ -1,20 +1,17 @@
-//! One run's folder, and what can be read from it without a lock.
+//! The run that is asked of a folder, and what can be read of it without a lock.
 
-use std::collections::HashMap;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use lip_autodiff::{Error, Tensor, files};
+use anyhow::{Result, ensure};
 
-use super::folder::{CHECKPOINTS, FINAL_WEIGHTS, RECORD, RESUME};
+use super::folder::{FINAL_WEIGHTS, RECORD, RESUME};
 use super::{Damaged, Folder, Record, Spec, key, read_json};
 
-/// A folder, and the run that is asked of it.
+/// A folder, and the run that is asked of it. What the folder holds is a [`Record`].
 pub struct Run<S> {
     pub folder: Folder,
-    /// The record that the run would begin with or, after [`Run::open`], the stored one.
-    pub asked: Record<S>,
+    /// The record that the run would begin with.
+    pub(super) blank: Record<S>,
     /// Whether a user chose the folder, so that it may hold other things.
     pub(super) is_chosen: bool,
 }
@@ -22,7 +19,7 @@ pub struct Run<S> {
 /// How far a folder is from what is asked of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
-    /// All is trained and measured, and the first and last weights are whole.
+    /// It has been trained to the asked length.
     Trained,
     /// In this round.
     Diverged(usize),
@@ -38,34 +35,33 @@ impl<S: Spec> Run<S> {
 
     /// Another run of the same store and device.
     pub fn sibling(&self, spec: S) -> Result<Self> {
-        Self::on_shelf(&self.folder.path().with_file_name(""), spec, &self.asked.maker.device)
+        Self::on_shelf(&self.folder.path().with_file_name(""), spec, &self.blank.maker.device)
     }
 
     fn on_shelf(shelf: &Path, spec: S, device: &str) -> Result<Self> {
-        let asked = Record::new(spec, device)?;
-        let name = format!("{}-{}", asked.spec.stem(), key(&(&asked.key, device))?);
-        Ok(Self { folder: Folder::new(shelf.join(name)), asked, is_chosen: false })
+        let blank = Record::new(spec, device)?;
+        let name = format!("{}-{}", blank.spec.stem(), key(&(&blank.key, device))?);
+        Ok(Self { folder: Folder::new(shelf.join(name)), blank, is_chosen: false })
     }
 
     /// The run in this very folder, which must be unused or hold the same run, from any device.
     pub fn in_folder(folder: &Path, spec: S, device: &str) -> Result<Self> {
-        let run = Self { folder: Folder::new(folder), asked: Record::new(spec, device)?, is_chosen: true };
+        let run = Self { folder: Folder::new(folder), blank: Record::new(spec, device)?, is_chosen: true };
         match run.stored() {
             Err(error) if !error.is::<Damaged>() => Err(error),
             _ => Ok(run),
         }
     }
 
-    /// Whatever run the folder holds.
-    pub fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join(RECORD);
-        let asked =
-            read_json(&path)?.with_context(|| format!("there is no record of a run, {}", path.display()))?;
-        Ok(Self { folder: Folder::new(folder), asked, is_chosen: true })
+    /// The run that `folder` has this record of.
+    pub fn recorded(folder: Folder, record: &Record<S>) -> Result<Self> {
+        let blank =
+            Record { key: record.key.clone(), ..Record::new(record.spec.clone(), &record.maker.device)? };
+        Ok(Self { folder, blank, is_chosen: true })
     }
 
     pub fn spec(&self) -> &S {
-        &self.asked.spec
+        &self.blank.spec
     }
 
     pub fn standing(&self) -> Standing {
@@ -74,43 +70,31 @@ impl<S: Spec> Run<S> {
         if let Some(round) = record.divergence_within(rounds) {
             return Standing::Diverged(round);
         }
-        match record.finished.contains(&rounds)
-            && self.has_whole(0, &record)
-            && self.has_whole(rounds, &record)
-        {
+        match record.finished.contains(&rounds) {
             true => Standing::Trained,
             false => Standing::Reached(record.history.len().min(rounds)),
         }
     }
 
-    /// Whether the weights after `round` are there and undamaged.
-    pub fn has_whole(&self, round: usize, record: &Record<S>) -> bool {
-        read_tensors(&self.weights_file(round, record)).is_ok_and(|named| named.is_some())
+    /// Whether the first weights, and those after `round`, are there and undamaged. This reads all of them.
+    pub fn has_whole_weights(&self, round: usize) -> bool {
+        let Ok(Some(record)) = self.stored() else { return false };
+        self.folder.has_whole(0, &record) && self.folder.has_whole(round, &record)
+    }
+
+    /// Whether there is a file for the weights after `round`, which is not the run's last.
+    pub fn has_kept(&self, round: usize) -> bool {
+        self.folder.earlier_weights::<S>(round).exists()
     }
 
     /// Where the weights after `round` are, if they were kept.
     pub fn weights_path(&self, round: usize) -> Result<PathBuf> {
-        Ok(self.weights_file(round, self.stored()?.as_ref().unwrap_or(&self.asked)))
-    }
-
-    pub(super) fn weights_file(&self, round: usize, record: &Record<S>) -> PathBuf {
-        if round == record.spec.rounds() {
-            self.folder.join(FINAL_WEIGHTS)
-        } else {
-            self.earlier_weights(round)
-        }
-    }
-
-    /// Where the weights of any round but the last are kept.
-    pub fn earlier_weights(&self, round: usize) -> PathBuf {
-        self.folder.join(CHECKPOINTS).join(format!("{}-{round}.safetensors", S::ROUND))
+        Ok(self.folder.weights(round, self.stored()?.as_ref().unwrap_or(&self.blank)))
     }
 
     /// Whether the folder has weights or a state to resume from.
     pub(super) fn holds_tensors(&self) -> bool {
-        [self.folder.join(FINAL_WEIGHTS), self.folder.join(RESUME), self.earlier_weights(0)]
-            .iter()
-            .any(|path| path.exists())
+        [FINAL_WEIGHTS, RESUME].iter().any(|name| self.folder.join(name).exists()) || self.has_kept(0)
     }
 
     /// The folder's record, which must be of this run.
@@ -127,24 +111,11 @@ impl<S: Spec> Run<S> {
             None => ensure!(!is_taken, "{place} already holds weights: choose another folder"),
             Some(Record { key, spec, .. }) => {
                 ensure!(
-                    *key == self.asked.key,
+                    *key == self.blank.key,
                     "{place} holds a run with other settings or data ({spec}): choose another folder"
                 )
             }
         }
         Ok(stored)
-    }
-}
-
-/// `None` if there is no such file. The error may be [`Damaged`].
-pub(super) fn read_tensors(path: &Path) -> Result<Option<HashMap<String, Tensor>>> {
-    match files::read_tensors(path) {
-        Ok(named) => Ok(Some(named)),
-        Err(Error::Read(error)) if error.kind() == ErrorKind::NotFound => Ok(None),
-        // A fault of the system says nothing about the file.
-        Err(Error::Read(error)) if error.kind() != ErrorKind::InvalidData => {
-            Err(error).context(format!("cannot read {}", path.display()))
-        }
-        Err(error) => Err(Damaged { path: path.into(), reason: error.to_string() }.into()),
     }
 }

@@ -1,111 +1,56 @@
 //! One run of a sweep: what the store has of it, and making the rest.
 
-use std::collections::{BTreeSet, HashMap};
-use std::num::NonZeroUsize;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use lip_autodiff::{Device, Examples, Graph, Network};
+use lip_autodiff::{Device, Examples, Network};
 use lip_training::{Settings, Trainer};
 
+use super::RunSpec;
 use super::measured::Measured;
-use super::need::passes;
-use super::{Need, RunSpec, Training};
-use crate::data::{Data, Split};
+use super::plan::{Plan, Request};
+use crate::data::Split;
 use crate::jobs::{Job, Size, seconds_each};
-use crate::lanes::Lane;
-use crate::measure::{Metric, Options, Subject};
-use crate::progress::Progress;
+use crate::lanes::Worker;
+use crate::measure::Subject;
 use crate::results::Row;
-use crate::setting::Setting;
 use crate::store::{self, Folder, Itinerary, Lock, Run, Standing};
-
-/// What all runs of one setting at one noise level share.
-pub struct Plan {
-    data: Arc<Data>,
-    /// The weights to keep.
-    kept: BTreeSet<usize>,
-    requests: Vec<Request>,
-}
-
-/// One computation at one epoch.
-struct Request {
-    epoch: usize,
-    split: Split,
-    family: Metric,
-    options: Options,
-    file: String,
-    /// The metrics that are reported of it. With none, it is made only if training passes its epoch.
-    reported: Vec<Metric>,
-    passes: f64,
-}
-
-impl Plan {
-    pub fn new(setting: &Setting, needs: &[Need], data: Arc<Data>) -> Result<Self> {
-        let (checkpoints, standard) = (setting.checkpoint_epochs(), Options::standard()?);
-        let (mut requests, mut places) = (Vec::<Request>::new(), HashMap::new());
-        let along = setting.along.iter().map(|need| (need.over_epochs(), false));
-        for (need, is_reported) in needs.iter().map(|&need| (need, true)).chain(along) {
-            let Need { metric, split, .. } = need;
-            let applies = !(metric.needs_classes() && setting.data.regression);
-            let Some(hash) = data.hash(split).filter(|_| applies) else { continue };
-            let family = metric.family();
-            let mut options = standard.clone();
-            options.samples =
-                setting.samples.or(need.samples).filter(|_| !matches!(metric, Metric::Error | Metric::Loss));
-            let count = options.samples.map_or(usize::MAX, NonZeroUsize::get).min(data.count(split));
-            let passes = passes(family) * count as f64 / data.set.train.count() as f64;
-            for &epoch in
-                if need.over_epochs { &checkpoints[..] } else { &checkpoints[checkpoints.len() - 1..] }
-            {
-                let key = store::key(&(family, epoch, split, hash, &options))?;
-                let place = *places.entry(key.clone()).or_insert(requests.len());
-                if place == requests.len() {
-                    let (file, options) =
-                        (format!("{epoch}-{}-{}-{key}.json", split.name(), family.name()), options.clone());
-                    requests.push(Request {
-                        epoch,
-                        split,
-                        family,
-                        options,
-                        file,
-                        reported: Vec::new(),
-                        passes,
-                    });
-                }
-                requests[place].reported.extend(is_reported.then_some(metric));
-            }
-        }
-        let kept = if setting.keep_checkpoints { checkpoints } else { vec![0, setting.epochs] };
-        Ok(Self { data, kept: kept.into_iter().collect(), requests })
-    }
-
-    /// What a finished run takes on disk.
-    pub fn bytes(&self, graph: &Graph, setting: &Setting) -> u64 {
-        Size::bytes(graph, setting.training.optimiser, self.kept.len(), setting.epochs, self.requests.len())
-    }
-}
 
 pub struct RunJob {
     pub run: Run<RunSpec>,
     pub plan: Arc<Plan>,
     pub size: Size,
-    /// Once the store has them all.
-    pub rows: Option<Vec<Row>>,
 }
 
 impl RunJob {
-    pub fn blank(&self) -> Row {
-        Row::blank(self.run.spec().network.width, self.run.spec().training.seed)
+    /// What the store has of the reported metrics, if the run was trained to its end. A row says if any is missing.
+    pub fn rows(&self) -> Vec<Row> {
+        let blank = Row::blank(self.run.spec().network.width, self.run.spec().training.seed);
+        match self.run.standing() {
+            Standing::Diverged(epoch) => return vec![blank.diverged(epoch)],
+            Standing::Reached(_) => return vec![blank.failed()],
+            Standing::Trained => {}
+        }
+        let (mut rows, mut failure) = (Vec::new(), None);
+        for request in self.plan.requests.iter().filter(|request| request.is_reported()) {
+            let is_wanted = |name: &str| request.reported.iter().any(|metric| metric.covers(name));
+            match self.read(request) {
+                Ok(Some(measured)) => rows.extend(measured.rows(&blank, is_wanted)),
+                _ => failure = Some(blank.failed()),
+            }
+        }
+        rows.extend(failure);
+        rows
     }
 
     fn path(&self, request: &Request) -> PathBuf {
         self.run.folder.measurements().join(&request.file)
     }
 
-    fn work_of(&self, passes: f64) -> u64 {
-        (passes * self.size.round_cost as f64) as u64
+    fn read(&self, request: &Request) -> Result<Option<Measured>> {
+        store::read_json(&self.path(request))
     }
 
     /// `placed` holds the splits that are on the device already.
@@ -145,66 +90,56 @@ impl Job for RunJob {
         self.size
     }
 
-    fn collect(&mut self) -> Option<u64> {
-        let (standing, epochs) = (self.run.standing(), self.run.spec().epochs);
-        let reached = match standing {
-            Standing::Diverged(epoch) => {
-                self.rows = Some(vec![self.blank().diverged(epoch)]);
-                return None;
-            }
-            Standing::Trained => epochs,
-            Standing::Reached(epoch) => epoch,
+    fn cost_left(&self) -> Option<u64> {
+        let epochs = self.run.spec().epochs;
+        let (is_trained, reached) = match self.run.standing() {
+            Standing::Diverged(_) => return None,
+            Standing::Trained => (true, epochs),
+            Standing::Reached(epoch) => (false, epoch),
         };
-        let (mut rows, mut missing) = (Vec::new(), Vec::new());
-        for request in &self.plan.requests {
-            let is_reported = !request.reported.is_empty();
-            match store::read_json::<Measured>(&self.path(request)) {
-                Ok(Some(found)) => {
-                    rows.extend(found.rows(&self.blank(), |name| {
-                        request.reported.iter().any(|metric| metric.covers(name))
-                    }));
-                }
-                Ok(None) if !is_reported && (request.epoch < reached || standing == Standing::Trained) => {}
-                _ => missing.push(request),
-            }
-        }
-        let is_lost = |epoch: &usize| *epoch < reached && !self.run.earlier_weights(*epoch).exists();
+        let is_missing = |request: &&Request| match self.read(request) {
+            Ok(None) => request.is_reported() || !is_trained && request.epoch >= reached,
+            found => found.is_err(),
+        };
+        let missing: Vec<_> = self.plan.requests.iter().filter(is_missing).collect();
         let wanted = missing.iter().map(|request| request.epoch).chain(self.plan.kept.iter().copied());
-        let replayed = wanted.filter(is_lost).max();
-        if standing == Standing::Trained && missing.is_empty() && replayed.is_none() {
-            self.rows = Some(rows);
+        let replayed = wanted.filter(|&epoch| epoch < reached && !self.run.has_kept(epoch)).max();
+        // The weights come last, as only they take long to read.
+        if is_trained && missing.is_empty() && replayed.is_none() && self.run.has_whole_weights(epochs) {
             return None;
         }
-        let measuring: f64 = missing.iter().map(|request| request.passes).sum();
-        Some(self.work_of((replayed.unwrap_or(0) + epochs - reached) as f64 + measuring))
+        let measuring: f64 = missing.iter().map(|request| request.cost).sum();
+        let training = (replayed.unwrap_or(0) + epochs - reached) as f64;
+        Some(((training + measuring) * self.size.round_cost as f64) as u64)
     }
 
-    fn work(&self, lock: &Lock, lane: &Lane, progress: &Progress) -> Result<()> {
-        let mut itinerary = Itinerary { kept: self.plan.kept.clone(), ..Itinerary::default() };
-        for request in &self.plan.requests {
-            let path = self.path(request);
-            let is_missing = store::unless_damaged(store::read_json::<Measured>(&path))?.is_none();
-            if is_missing && (!request.reported.is_empty() || path.exists()) {
+    fn work(&self, lock: &Lock, worker: Worker) -> Result<()> {
+        let Plan { data, kept, requests } = &*self.plan;
+        let mut itinerary = Itinerary { kept: kept.clone(), ..Itinerary::default() };
+        let mut lacking = HashSet::new();
+        for request in requests {
+            let is_wanted = request.is_reported() || self.path(request).exists();
+            if is_wanted && store::unless_damaged(self.read(request))?.is_none() {
+                lacking.insert(&request.file);
                 itinerary.visited.insert(request.epoch);
             }
             itinerary.visited_in_passing.insert(request.epoch);
         }
 
         let mut placed = Vec::new();
-        let after_epoch = &|| progress.advance(self.size.round_cost);
-        let training = Training { run: &self.run, data: &self.plan.data, lane, after_epoch };
         let measure = |epoch, network: &mut Network, first: &Network| {
-            for request in self.plan.requests.iter().filter(|request| request.epoch == epoch) {
+            for request in requests.iter().filter(|request| request.epoch == epoch) {
+                // A run that starts over has set even its whole files aside.
                 let path = self.path(request);
-                if !matches!(store::read_json::<Measured>(&path), Ok(Some(_))) {
-                    network.set_threads(lane.threads());
+                if lacking.contains(&request.file) || !path.exists() {
+                    network.set_threads(worker.lane.threads());
                     store::write_json(&path, &self.measure(request, [network, first], &mut placed)?)?;
-                    progress.advance(self.work_of(request.passes));
+                    worker.advance(request.cost);
                 }
             }
             Ok(())
         };
-        training.follow(lock, itinerary, measure).map(drop)
+        self.run.train_on(lock, data, worker, itinerary, measure).map(drop)
     }
 
     fn time_round(&self, device: &Device) -> Result<f64> {

@@ -6,25 +6,23 @@ use lip_training::{Checkpoint, Summary, Trainer};
 
 use super::RunSpec;
 use crate::data::Data;
-use crate::lanes::Lane;
+use crate::lanes::{Lane, Worker};
 use crate::progress::Progress;
-use crate::store::{Itinerary, Learner, Lock, Run, Status};
+use crate::store::{Itinerary, Learner, Lock, Record, Run, Status};
 
-struct Epochs<'a> {
+struct Epochs {
     trainer: Trainer,
     examples: Examples,
-    lane: &'a Lane<'a>,
-    after_epoch: &'a dyn Fn(),
 }
 
-impl Learner for Epochs<'_> {
+impl Learner for Epochs {
     fn rounds_in(checkpoint: &Checkpoint) -> usize {
         checkpoint.epoch
     }
 
-    fn train_round(&mut self) -> lip_training::Result<Summary> {
-        self.trainer.set_threads(self.lane.threads());
-        self.trainer.run_epoch(&self.examples).inspect(|_| (self.after_epoch)())
+    fn train_round(&mut self, threads: usize) -> lip_training::Result<Summary> {
+        self.trainer.set_threads(threads);
+        self.trainer.run_epoch(&self.examples)
     }
 
     fn network(&self) -> &Network {
@@ -40,70 +38,66 @@ impl Learner for Epochs<'_> {
     }
 }
 
-/// A run with what it trains on, and where.
-#[derive(Clone, Copy)]
-pub struct Training<'a> {
-    pub run: &'a Run<RunSpec>,
-    pub data: &'a Data,
-    pub lane: &'a Lane<'a>,
-    pub after_epoch: &'a dyn Fn(),
-}
-
-impl Training<'_> {
+impl Run<RunSpec> {
     /// As [`Run::train`].
-    pub fn follow(
-        self,
+    pub fn train_on(
+        &self,
         lock: &Lock,
+        data: &Data,
+        worker: Worker,
         itinerary: Itinerary,
         visit: impl FnMut(usize, &mut Network, &Network) -> Result<()>,
     ) -> Result<Option<usize>> {
-        let Self { run, data, lane, after_epoch } = self;
-        let Some(start) = self.start()? else { return run.diverge_at_once(lock).map(|()| Some(0)) };
-        let network = start.to_device(lane.device)?;
+        let Some(start) = self.start(data, worker)? else {
+            return self.diverge_at_once(lock).map(|()| Some(0));
+        };
+        let network = start.to_device(worker.lane.device)?;
         let examples = data.set.train.like(network.parameters())?;
-        let trainer = Trainer::new(network, run.spec().training)?;
-        run.train(lock, Epochs { trainer, examples, lane, after_epoch }, itinerary, visit)
+        let trainer = Trainer::new(network, self.spec().training)?;
+        self.train(lock, Epochs { trainer, examples }, worker, itinerary, visit)
     }
 
     /// The initial network, or `None` if it was to reuse the weights of a run that diverged.
-    fn start(self) -> Result<Option<Network>> {
-        let mut spec = self.run.spec().clone();
+    fn start(&self, data: &Data, worker: Worker) -> Result<Option<Network>> {
+        let mut spec = self.spec().clone();
         let (network, seed, epochs) = (spec.network, spec.training.seed, spec.epochs);
         let Some(narrower) = spec.grown_from.pop() else {
-            return Ok(Some(network.build(self.data.set.train.shape(), self.data.set.classes, seed)?));
+            return Ok(Some(network.build(data.set.train.shape(), data.set.classes, seed)?));
         };
         spec.network.width = narrower;
-        let previous = self.run.sibling(spec)?;
-        let training = Training { run: &previous, after_epoch: &|| {}, ..self };
-        if training.follow(&previous.folder.lock()?, Itinerary::to(epochs), |_, _, _| Ok(()))?.is_some() {
+        let (previous, uncounted) = (self.sibling(spec)?, Worker { round_cost: 0, ..worker });
+        let lock = previous.folder.lock()?;
+        if previous.train_on(&lock, data, uncounted, Itinerary::to(epochs), |_, _, _| Ok(()))?.is_some() {
             return Ok(None);
         }
-        let narrow = previous.network(epochs, self.data, DType::F32, &Device::Cpu)?;
+        let narrow = previous.network(epochs, data, DType::F32, &Device::Cpu)?;
         Ok(Some(lip_models::widen_mlp(&narrow, network.width, seed)?))
     }
-}
 
-impl Run<RunSpec> {
-    /// Sees to it that an opened run has whole weights of its start and of an epoch that it has been through.
-    pub fn provide(&self, epoch: usize, data: &Data, device: &Device) -> Result<()> {
-        let (record, reached) = (&self.asked, self.asked.history.len());
+    /// Sees to it that the run has whole weights of its start, and of an epoch that is in its `record`.
+    pub fn provide(
+        &self,
+        record: &Record<RunSpec>,
+        epoch: usize,
+        data: &Data,
+        device: &Device,
+    ) -> Result<()> {
         let state = match record.status {
             Status::Unfinished => "is unfinished, and ".into(),
             Status::Diverged(epoch) => format!("diverged in epoch {epoch}, and "),
             Status::Complete => String::new(),
         };
+        let reached = record.history.len();
         ensure!(epoch <= reached, "the run {state}has no epoch {epoch}, only 0 to {reached}");
-        if self.has_whole(0, record) && self.has_whole(epoch, record) {
+        if self.has_whole_weights(epoch) {
             return Ok(());
         }
-        let lock = self.folder.try_lock()?;
-        let lock = lock.with_context(|| {
+        let lock = self.folder.try_lock()?.with_context(|| {
             format!("the run has no weights for epoch {epoch}, and another process is at work on it")
         })?;
         let progress = Progress::new(format!("training to epoch {epoch}"), epoch as u64);
-        let training =
-            Training { run: self, data, lane: &Lane::alone(device), after_epoch: &|| progress.advance(1) };
-        training.follow(&lock, Itinerary::to(epoch), |_, _, _| Ok(())).map(drop)
+        let worker = Worker { lane: &Lane::alone(device), progress: &progress, round_cost: 1 };
+        self.train_on(&lock, data, worker, Itinerary::to(epoch), |_, _, _| Ok(())).map(drop)
     }
 
     /// From the weights that were kept of this epoch.

@@ -4,6 +4,7 @@ mod job;
 mod learner;
 mod measured;
 mod need;
+mod plan;
 mod spec;
 mod stored;
 
@@ -12,15 +13,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-pub use learner::Training;
 use lip_autodiff::Graph;
 use lip_models::Architecture;
 use lip_training::{DataSet, Source};
 pub use need::Need;
+use rayon::prelude::*;
 pub use spec::RunSpec;
 pub use stored::stored_tables;
 
-use self::job::{Plan, RunJob};
+use self::job::RunJob;
+use self::plan::Plan;
 use crate::data::{Data, DataSpec};
 use crate::jobs::{Dispatcher, Size};
 use crate::measure::Metric;
@@ -59,11 +61,11 @@ impl Sweep {
                 results.push(Results::new(setting.clone(), &data.provenance));
             }
         }
-        self.dispatcher.run(&mut jobs)?;
-        let mut jobs = jobs.into_iter();
-        for Results { setting, rows, .. } in &mut results {
-            for mut job in jobs.by_ref().take(setting.widths.len() * setting.seeds.len()) {
-                rows.extend(job.rows.take().unwrap_or_else(|| vec![job.blank().failed()]));
+        self.dispatcher.run(&jobs)?;
+        if self.dispatcher.has_results() {
+            let mut runs = jobs.par_iter().map(RunJob::rows).collect::<Vec<_>>().into_iter();
+            for Results { setting, rows, .. } in &mut results {
+                rows.extend(runs.by_ref().take(setting.widths.len() * setting.seeds.len()).flatten());
             }
         }
         Ok(results)
@@ -88,7 +90,7 @@ impl Sweep {
             for &seed in &setting.seeds {
                 let spec = setting.run(&data.provenance, width, seed);
                 let run = Run::in_store(&self.dispatcher.out, spec, self.dispatcher.device.kind())?;
-                jobs.push(RunJob { run, plan: plan.clone(), size, rows: None });
+                jobs.push(RunJob { run, plan: plan.clone(), size });
             }
         }
         Ok(())

@@ -61,16 +61,3 @@ impl FromStr for Need {
         Ok(Self::of(metric).on(split))
     }
 }
-
-/// The rough time of a metric's computation, in passes of training over the same samples.
-pub fn passes(metric: Metric) -> f64 {
-    match metric {
-        Metric::UpperBound | Metric::Distance | Metric::ParameterNorm => 0.0,
-        Metric::Loss | Metric::Error | Metric::Confidence => 0.4,
-        Metric::LossJacobian => 0.8,
-        Metric::Lipschitz => 4.0,
-        Metric::HessianTrace | Metric::GgnTrace | Metric::NoiseTrace => 5.0,
-        Metric::GgnMax | Metric::NoiseMax => 25.0,
-        Metric::HessianMax | Metric::HessianMin | Metric::HessianMinNonzero | Metric::Theorems => 150.0,
-    }
-}

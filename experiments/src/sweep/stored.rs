@@ -13,14 +13,14 @@ use super::measured::Measured;
 use crate::data::Split;
 use crate::progress::say;
 use crate::results::Row;
-use crate::store::{self, Run, Spec};
+use crate::store::{self, Folder, Record, Spec};
 use crate::table::{Table, merged};
 
 /// The characters of a hash that go into a name.
 const SHORT: usize = 8;
 
 struct Stored {
-    run: Run<RunSpec>,
+    record: Record<RunSpec>,
     measured: Vec<Measured>,
 }
 
@@ -46,20 +46,20 @@ pub fn stored_tables(
     wanted: impl Fn(&RunSpec) -> bool,
 ) -> Result<Vec<Table>> {
     let (mut runs, mut versions, mut names) = (Vec::new(), Versions::default(), BTreeMap::new());
-    for folder in store::entries(&out.join(RunSpec::SHELF))? {
-        let Some(run) = told(Run::<RunSpec>::open(&folder)).filter(|run| wanted(run.spec())) else {
+    for folder in store::entries(&out.join(RunSpec::SHELF))?.into_iter().map(Folder::new) {
+        let Some(record) = told(Record::read(&folder)).filter(|record| wanted(&record.spec)) else {
             continue;
         };
-        let files = store::entries(&run.folder.measurements())?;
+        let files = store::entries(&folder.measurements())?;
         let measured = files.iter().filter_map(|path| told(store::read_json(path)).flatten()).collect();
         // Data that has moved goes by a place where it still is.
-        let (data, name) = (&run.spec().data, run.spec().data.spec.source.to_string());
+        let (data, name) = (&record.spec.data, record.spec.data.spec.source.to_string());
         if Path::new(&name).exists() || !names.contains_key(&data.sha256) {
             names.insert(data.sha256.clone(), name);
         }
-        runs.push(Stored { run, measured });
+        runs.push(Stored { record, measured });
     }
-    let name = |stored: &Stored| &names[&stored.run.spec().data.sha256];
+    let name = |stored: &Stored| &names[&stored.record.spec.data.sha256];
     for stored in &runs {
         versions.note(stored.device());
         versions.note(stored.data(name(stored)));
@@ -73,17 +73,16 @@ pub fn stored_tables(
 
 impl Stored {
     fn device(&self) -> (String, String) {
-        ("device".into(), self.run.asked.maker.device.clone())
+        ("device".into(), self.record.maker.device.clone())
     }
 
     fn data(&self, name: &str) -> (String, String) {
-        let data = &self.run.spec().data;
+        let data = &self.record.spec.data;
         (format!("{name} {} {}", data.samples, data.spec.noise), data.sha256.chars().take(SHORT).collect())
     }
 
     fn table(&self, dataset: &str, epochs: Option<usize>, versions: &Versions) -> Table {
-        let (record, RunSpec { network, data, training, grown_from, .. }) =
-            (&self.run.asked, self.run.spec());
+        let (record, RunSpec { network, data, training, grown_from, .. }) = (&self.record, &self.record.spec);
         let (blank, epochs) = (Row::blank(network.width, training.seed), epochs.unwrap_or(record.length()));
         let mut rows = Vec::from_iter(record.divergence_within(epochs).map(|epoch| blank.diverged(epoch)));
         for measured in &self.measured {

@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Prepared, Setting};
 use crate::jobs::{Dispatcher, Job, Size, seconds_each};
-use crate::lanes::Lane;
-use crate::progress::Progress;
+use crate::lanes::Worker;
 use crate::results::Row;
 use crate::store::{self, Folder, Itinerary, Learner, Lock, Run, Spec, Standing};
 
@@ -56,32 +55,26 @@ impl fmt::Display for TextRunSpec {
     }
 }
 
-struct Steps<'a> {
-    trainer: TextTrainer,
-    lane: &'a Lane<'a>,
-    after_step: &'a dyn Fn(),
-}
-
-impl Learner for Steps<'_> {
+impl Learner for TextTrainer {
     fn rounds_in(checkpoint: &Checkpoint) -> usize {
         checkpoint.steps
     }
 
-    fn train_round(&mut self) -> lip_training::Result<Summary> {
-        self.trainer.set_threads(self.lane.threads());
-        self.trainer.step().inspect(|_| (self.after_step)())
+    fn train_round(&mut self, threads: usize) -> lip_training::Result<Summary> {
+        self.set_threads(threads);
+        self.step()
     }
 
     fn network(&self) -> &Network {
-        self.trainer.network()
+        TextTrainer::network(self)
     }
 
     fn checkpoint(&self) -> lip_training::Result<Checkpoint> {
-        self.trainer.checkpoint()
+        TextTrainer::checkpoint(self)
     }
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> lip_training::Result<()> {
-        self.trainer.restore(checkpoint)
+        TextTrainer::restore(self, checkpoint)
     }
 }
 
@@ -92,7 +85,6 @@ struct TextJob<'a> {
     /// The file of its outcome.
     path: PathBuf,
     size: Size,
-    outcome: Option<Outcome>,
 }
 
 /// For each setting and its corpus, each run's outcome, by width and then by seed.
@@ -123,13 +115,12 @@ pub fn sweep(
                     TextRunSpec { network, corpus: corpus.clone(), sha256: sha256.clone(), training, steps };
                 let run = Run::in_store(&dispatcher.out, spec, dispatcher.device.kind())?;
                 let path = run.folder.measurements().join(format!("{steps}-{request}.json"));
-                jobs.push(TextJob { run, data, samples, path, size, outcome: None });
+                jobs.push(TextJob { run, data, samples, path, size });
             }
         }
     }
-    dispatcher.run(&mut jobs)?;
-    let failed = |job: &TextJob| Outcome { rows: vec![job.blank().failed()], translations: Vec::new() };
-    let mut outcomes = jobs.iter().map(|job| job.outcome.clone().unwrap_or_else(|| failed(job)));
+    dispatcher.run(&jobs)?;
+    let mut outcomes = jobs.iter().filter(|_| dispatcher.has_results()).map(TextJob::outcome);
     Ok(settings
         .iter()
         .map(|setting| outcomes.by_ref().take(setting.widths.len() * setting.seeds.len()).collect())
@@ -139,6 +130,18 @@ pub fn sweep(
 impl TextJob<'_> {
     fn blank(&self) -> Row {
         Row::blank(self.run.spec().network.width, self.run.spec().training.seed)
+    }
+
+    fn read(&self) -> Result<Option<Outcome>> {
+        store::read_json(&self.path)
+    }
+
+    fn outcome(&self) -> Outcome {
+        match (self.run.standing(), self.read()) {
+            (Standing::Diverged(_), _) => Outcome::diverged(&self.blank()),
+            (Standing::Trained, Ok(Some(outcome))) => outcome,
+            _ => Outcome { rows: vec![self.blank().failed()], translations: Vec::new() },
+        }
     }
 
     fn trainer(&self, device: &Device, training: TextSettings) -> Result<TextTrainer> {
@@ -160,33 +163,32 @@ impl Job for TextJob<'_> {
         self.size
     }
 
-    fn collect(&mut self) -> Option<u64> {
+    fn cost_left(&self) -> Option<u64> {
         let steps = self.run.spec().steps;
-        let reached;
-        (self.outcome, reached) = match self.run.standing() {
-            Standing::Diverged(_) => (Some(Outcome::diverged(&self.blank())), steps),
-            Standing::Trained => (store::read_json(&self.path).ok().flatten(), steps),
-            Standing::Reached(step) => (None, step),
-        };
-        self.outcome.is_none().then(|| self.size.round_cost.saturating_mul((steps - reached) as u64))
+        match self.run.standing() {
+            Standing::Diverged(_) => None,
+            Standing::Trained if matches!(self.read(), Ok(Some(_))) && self.run.has_whole_weights(steps) => {
+                None
+            }
+            Standing::Trained => Some(0),
+            Standing::Reached(step) => Some(self.size.round_cost.saturating_mul((steps - step) as u64)),
+        }
     }
 
-    fn work(&self, lock: &Lock, lane: &Lane, progress: &Progress) -> Result<()> {
+    fn work(&self, lock: &Lock, worker: Worker) -> Result<()> {
         let TextRunSpec { training, steps, .. } = *self.run.spec();
-        let after_step = &|| progress.advance(self.size.round_cost);
-        let learner = Steps { trainer: self.trainer(lane.device, training)?, lane, after_step };
         let itinerary = Itinerary { visited: [steps].into(), ..Itinerary::to(steps) };
         let measure = |_, network: &mut Network, _: &Network| {
-            if store::unless_damaged(store::read_json::<Outcome>(&self.path))?.is_some() {
+            if store::unless_damaged(self.read())?.is_some() {
                 return Ok(());
             }
-            network.set_threads(lane.threads());
-            store::write_json(
-                &self.path,
-                &self.data.measure(network, training.smoothing, self.samples, &self.blank())?,
-            )
+            network.set_threads(worker.lane.threads());
+            let outcome = self.data.measure(network, training.smoothing, self.samples, &self.blank())?;
+            store::write_json(&self.path, &outcome)
         };
-        self.run.train(lock, learner, itinerary, measure).map(drop)
+        self.run
+            .train(lock, self.trainer(worker.lane.device, training)?, worker, itinerary, measure)
+            .map(drop)
     }
 
     fn time_round(&self, device: &Device) -> Result<f64> {

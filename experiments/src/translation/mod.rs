@@ -28,7 +28,7 @@ pub struct Prepared {
 }
 
 /// What is kept of one run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub rows: Vec<Row>,
     /// Of the sentences at [`Prepared::shown`]. A run that diverged has none.

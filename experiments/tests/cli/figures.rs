@@ -77,6 +77,28 @@ fn the_store_is_reused_only_for_the_same_settings() {
 }
 
 #[test]
+fn confidence_comes_with_the_errors_and_not_from_a_subset() {
+    let (desk, point) = (Desk::new(), "fig11 --preset smoke --networks convnet --widths 2");
+    desk.run(point);
+    let (whole, before) = (values(&desk, "fig11", "confidence"), desk.times("results/runs"));
+    desk.run(&format!("{point} --samples 5"));
+    assert!(whole.len() == 1 && values(&desk, "fig11", "confidence") == whole);
+    assert_eq!(desk.times("results/runs"), before);
+}
+
+#[test]
+fn a_dry_run_of_any_figure_lists_its_first_runs_and_writes_nothing() {
+    let desk = Desk::new();
+    let numbered = (1..=11).map(|number| format!("fig{number}"));
+    for figure in numbered.chain(["theorems", "shallow", "deep_double_descent"].map(String::from)) {
+        let listed = desk.run(&format!("{figure} --preset smoke --dry-run --widths 4"));
+        assert!(listed.matches("runs are left").count() == 1, "{figure}: {listed}");
+        assert!(listed.lines().last().unwrap().contains("runs are left"), "{figure}: {listed}");
+    }
+    assert!(desk.files(".").is_empty());
+}
+
+#[test]
 fn figure_8_trains_once_and_takes_both_kinds_of_parallel_text() {
     let desk = Desk::new();
     assert!(desk.run("fig8 --preset smoke").contains("translation "));

@@ -11,5 +11,7 @@ mod pretrained;
 mod released_store;
 mod resilience;
 mod server;
+#[cfg(unix)]
+mod slurm;
 mod support;
 mod sweeps;

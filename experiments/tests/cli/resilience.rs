@@ -203,7 +203,7 @@ fn a_full_disk_loses_nothing_and_stops_no_run_that_still_fits() {
         assert!(!message.contains("damaged") && !message.contains("again from"), "{message}");
         let status = desk.run("lip status --out full");
         assert!(status.contains(&format!("\n{done} done")), "{status}");
-        assert!(blocks == 0 || status.contains(&format!("{} failed", 4 - done)), "{status}");
+        assert!(status.contains(&format!("{} failed", 4 - done)), "{status}");
     }
     desk.run("lip sweep study.toml --out full");
     assert_same_files(&desk, "full", "whole");
@@ -245,6 +245,47 @@ fn a_damaged_file_is_named_and_made_again() {
     let measured = desk.json("lip measure --run long");
     desk.write("long/weights.safetensors", flip(desk.read("long/weights.safetensors")));
     assert_eq!(desk.json("lip measure --run long"), measured);
+}
+
+#[test]
+fn weights_between_the_first_and_the_last_are_read_only_when_needed() {
+    let desk = Desk::new();
+    let command = |epochs| train(epochs, "run") + " --checkpoints-per-decade 2";
+    desk.run(&command(5));
+    let (file, measure) = ("run/checkpoints/epoch-3.safetensors", "lip measure --run run --epoch 3");
+    let whole = desk.read(file);
+    desk.write(file, "");
+    assert_eq!(log(start(&desk, &command(7))), "");
+    assert!(
+        log(start(&desk, measure)).contains("epoch-3.safetensors is damaged") && desk.read(file) == whole
+    );
+}
+
+#[test]
+fn a_run_that_cannot_be_repeated_still_gives_what_its_weights_do() {
+    let desk = Desk::new();
+    let study = |changed: &str| desk.write("study.toml", changed.replace("1-4", "2"));
+    study(&format!("{STUDY}epochs = 5"));
+    desk.run("lip sweep study.toml");
+    // As if another processor had rounded the second epoch differently.
+    let record = desk.files("results/runs").into_iter().find(|file| file.ends_with("run.json")).unwrap();
+    let record = format!("results/runs/{record}");
+    let text = desk.text(&record);
+    let loss = serde_json::from_str::<serde_json::Value>(&text).unwrap()["history"][1]["loss"].to_string();
+    let rest = text.splitn(3, '\n').last().unwrap().replace(&loss, "2.0");
+    desk.write(&record, format!("{{\n  \"crc32\": \"{:08x}\",\n{rest}", crc32fast::hash(rest.as_bytes())));
+
+    study(&format!("{}epochs = 7", STUDY.replace("'lipschitz'", "'parameter_norm'")));
+    let output = desk.command("lip sweep study.toml").output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && message.contains("epoch 2 does not come out"), "{message}");
+    desk.run("lip sweep study.toml --out whole");
+    let (mut found, mut expected) =
+        (desk.rows("results/figures/study.csv"), desk.rows("whole/figures/study.csv"));
+    assert_eq!(found.pop().unwrap()["metric"], "failed");
+    // The checkpoints are 0, 1, 3 and 7.
+    expected.retain(|row| row["epoch"] != "3");
+    assert_eq!(found, expected);
 }
 
 #[test]
