@@ -16,7 +16,7 @@ use rand_distr::StandardNormal;
 use serde::Serialize;
 
 use crate::lanes::Lanes;
-use crate::overrides::Span;
+use crate::span::Span;
 
 const BATCH: usize = 128;
 /// The most values in a case's images: 4 GB.

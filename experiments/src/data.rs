@@ -75,7 +75,7 @@ pub enum Split {
 
 impl Split {
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        crate::value_name(&self)
     }
 
     /// A metric's name on this split. Only the loss and the error spell out `train`.

@@ -20,7 +20,9 @@ mod pretrained;
 mod progress;
 mod report;
 mod results;
+mod row;
 mod setting;
+mod span;
 mod store;
 mod study;
 mod sweep;
@@ -30,7 +32,7 @@ mod translation;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{FromArgMatches, Parser};
+use clap::{FromArgMatches, Parser, ValueEnum};
 pub use figures::Name as Figure;
 
 /// The whole of a figure's binary.
@@ -43,6 +45,11 @@ pub fn figure_main(figure: Figure) -> ExitCode {
 /// The whole of the `lip` binary.
 pub fn lip_main() -> ExitCode {
     exit_code(commands::Command::parse().run())
+}
+
+/// What the command line calls a value.
+fn value_name(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
 }
 
 fn exit_code(result: anyhow::Result<()>) -> ExitCode {

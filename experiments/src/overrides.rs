@@ -1,17 +1,14 @@
 //! Changing a preset from the command line, so that one panel or one point can be run alone.
 
-use std::str::FromStr;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use lip_models::Architecture;
 use lip_training::Source;
 
 use crate::data::DataSpec;
 use crate::setting::Setting;
-use crate::sweep::MOST_RUNS;
+use crate::span::{LONGEST_RANGE, Span, numbers, widths};
 
-/// The most values in one range, and the most epochs. Both are far above any real use.
-const LONGEST_RANGE: u64 = 10_000;
+/// Far above any real use.
 pub const MOST_EPOCHS: u64 = 10_000_000;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -38,19 +35,19 @@ pub struct Overrides {
     noise: Vec<f64>,
     /// Train on a fixed random subset of this many examples
     #[arg(long)]
-    train_size: Option<usize>,
+    pub train_size: Option<usize>,
     /// The learning rate
     #[arg(long, alias = "lr")]
-    rate: Option<f64>,
+    pub rate: Option<f64>,
     /// For random_features: λ in mean ‖f − y‖² + λ‖a‖² [default: 0]
     #[arg(long)]
-    ridge: Option<f64>,
+    pub ridge: Option<f64>,
     /// For trees: the most trees in a forest, and the most boosting runs that are averaged
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=LONGEST_RANGE))]
-    members: Option<u64>,
+    pub members: Option<u64>,
     /// For linear: how many training sets are drawn
     #[arg(long, value_parser = clap::value_parser!(u64).range(2..=MOST_EPOCHS))]
-    trials: Option<u64>,
+    pub trials: Option<u64>,
 }
 
 /// What is swept of models that are fitted without epochs.
@@ -71,27 +68,6 @@ impl FitSetting {
     }
 }
 
-/// `7`, or `1-8` with both ends included.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Span(pub std::ops::RangeInclusive<u64>);
-
-impl FromStr for Span {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (first, last) = text.split_once('-').unwrap_or((text, text));
-        let number = |text: &str| {
-            text.trim().parse::<u64>().ok().context("write a whole number, or a range such as 1-8")
-        };
-        let (first, last) = (number(first)?, number(last)?);
-        ensure!(
-            first <= last && last - first < LONGEST_RANGE,
-            "a range must rise, by less than {LONGEST_RANGE}"
-        );
-        Ok(Self(first..=last))
-    }
-}
-
 impl Overrides {
     pub fn names_datasets(&self) -> bool {
         !self.datasets.is_empty()
@@ -99,26 +75,6 @@ impl Overrides {
 
     pub fn names_networks(&self) -> bool {
         !self.networks.is_empty()
-    }
-
-    pub fn train_size(&self) -> Option<usize> {
-        self.train_size
-    }
-
-    pub fn rate(&self) -> Option<f64> {
-        self.rate
-    }
-
-    pub fn ridge(&self) -> f64 {
-        self.ridge.unwrap_or(0.0)
-    }
-
-    pub fn members(&self) -> Option<usize> {
-        self.members.map(|members| members as usize)
-    }
-
-    pub fn trials(&self) -> Option<usize> {
-        self.trials.map(|trials| trials as usize)
     }
 
     /// The flags that only some figures take, and whether each was given.
@@ -147,12 +103,11 @@ impl Overrides {
 
     pub fn apply(&self, preset: Vec<Setting>) -> Result<Vec<Setting>> {
         let mut settings = self.with_datasets(self.with_networks(preset)?);
-        let (widths, seeds, noise) =
-            (widths(&self.widths)?, numbers(&self.seeds)?, distinct(self.noise.clone()));
+        let (widths, seeds, noise) = (widths(&self.widths)?, numbers(&self.seeds)?, self.noise());
         for setting in &mut settings {
-            replace(&mut setting.widths, widths.iter().copied());
-            replace(&mut setting.seeds, seeds.iter().copied());
-            replace(&mut setting.noise, noise.iter().copied());
+            replace(&mut setting.widths, &widths);
+            replace(&mut setting.seeds, &seeds);
+            replace(&mut setting.noise, &noise);
             setting.epochs = self.epochs.map_or(setting.epochs, |epochs| epochs as usize);
             setting.data.train_size = self.train_size.or(setting.data.train_size);
             setting.training.rate = self.rate.unwrap_or(setting.training.rate);
@@ -169,11 +124,19 @@ impl Overrides {
         setting.models.retain(|model| !self.names_networks() || is_named(model));
         let mut sources = Vec::new();
         self.datasets.iter().for_each(|source| push_new(&mut sources, source.clone()));
-        replace(&mut setting.sources, sources.into_iter());
-        replace(&mut setting.noise, distinct(self.noise.clone()).into_iter());
-        replace(&mut setting.widths, widths(&self.widths)?.into_iter());
-        replace(&mut setting.seeds, numbers(&self.seeds)?.into_iter());
+        replace(&mut setting.sources, &sources);
+        replace(&mut setting.noise, &self.noise());
+        replace(&mut setting.widths, &widths(&self.widths)?);
+        replace(&mut setting.seeds, &numbers(&self.seeds)?);
         Ok(FitSetting { train_size: self.train_size.unwrap_or(setting.train_size), ..setting })
+    }
+
+    /// The distinct levels, in order.
+    fn noise(&self) -> Vec<f64> {
+        let mut levels = self.noise.clone();
+        levels.sort_by(f64::total_cmp);
+        levels.dedup();
+        levels
     }
 
     /// A bare name keeps the preset's options. An architecture that the preset lacks takes its first setting.
@@ -226,35 +189,14 @@ impl Overrides {
     }
 }
 
-/// The distinct numbers of some spans, in order.
-pub fn numbers(spans: &[Span]) -> Result<Vec<u64>> {
-    let numbers: Vec<u64> = spans.iter().flat_map(|span| span.0.clone()).take(MOST_RUNS + 1).collect();
-    ensure!(numbers.len() <= MOST_RUNS, "the ranges have more than the limit of {MOST_RUNS} numbers");
-    Ok(distinct(numbers))
-}
-
-pub fn widths(spans: &[Span]) -> Result<Vec<usize>> {
-    let widths = numbers(spans)?;
-    ensure!(!widths.contains(&0), "a width must be at least 1");
-    Ok(widths.into_iter().map(|width| width as usize).collect())
-}
-
 fn push_new<T: PartialEq>(values: &mut Vec<T>, value: T) {
     if !values.contains(&value) {
         values.push(value);
     }
 }
 
-fn replace<T>(values: &mut Vec<T>, given: impl ExactSizeIterator<Item = T>) {
-    if given.len() > 0 {
-        *values = given.collect();
+fn replace<T: Clone>(values: &mut Vec<T>, given: &[T]) {
+    if !given.is_empty() {
+        *values = given.into();
     }
-}
-
-fn distinct<T: PartialOrd>(mut values: Vec<T>) -> Vec<T> {
-    // A NaN is the only value that is not equal to itself. It goes last, and is refused with the data.
-    let key = |value: &T| value.partial_cmp(value).is_none();
-    values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(key(a).cmp(&key(b))));
-    values.dedup();
-    values
 }

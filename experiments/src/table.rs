@@ -1,14 +1,13 @@
 //! The rows of any model with the settings that they share, and their CSV file.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use lip_autodiff::Loss;
 use lip_training::Settings;
-use statrs::statistics::{Data, OrderStatistics, RankTieBreaker, Statistics};
 
 use crate::plot::Point;
-use crate::results::{Results, Row, group, over_seeds};
+use crate::row::{Row, group, over_seeds};
 use crate::study::Rule;
 
 /// The settings that are neither the model, its data, its width nor its seed.
@@ -42,22 +41,27 @@ pub struct Table {
 }
 
 impl Table {
-    /// A metric's final rows for the whole model.
-    pub fn finals<'a>(&'a self, metric: &'a str) -> impl Iterator<Item = &'a Row> {
-        self.rows.iter().filter(move |row| row.metric == metric && row.layer.is_empty() && self.is_final(row))
-    }
-
     pub fn is_final(&self, row: &Row) -> bool {
         self.training.is_none_or(|(epochs, _)| row.epoch == Some(epochs))
     }
 
-    /// A metric against the widths that have a row for it.
-    pub fn curve(&self, metric: &str) -> Vec<Point> {
-        let groups = group(self.finals(metric), |row| row.width);
-        groups.iter().map(|(&width, rows)| over_seeds(width as f64, Some(rows))).collect()
+    /// The final values of a metric against width. A width without any value is a gap.
+    pub fn curve_at(&self, widths: &[usize], metric: &str, layer: &str) -> Vec<Point> {
+        let groups = self.finals(metric, layer);
+        widths.iter().map(|width| over_seeds(*width as f64, groups.get(width))).collect()
     }
 
-    /// As [`Results::threshold`].
+    /// Those of the whole model, at the widths that have a row for it.
+    pub fn curve(&self, metric: &str) -> Vec<Point> {
+        self.finals(metric, "").iter().map(|(&width, rows)| over_seeds(width as f64, Some(rows))).collect()
+    }
+
+    fn finals(&self, metric: &str, layer: &str) -> BTreeMap<usize, Vec<&Row>> {
+        let wanted = |row: &&Row| row.metric == metric && row.layer == layer && self.is_final(row);
+        group(self.rows.iter().filter(wanted), |row| row.width)
+    }
+
+    /// The smallest width at which every run that did not diverge ends with zero train error.
     pub fn threshold(&self) -> Option<usize> {
         self.curve("train_error").iter().find(|point| point.y == 0.0).map(|point| point.x as usize)
     }
@@ -85,22 +89,6 @@ impl Table {
             trained(|_, settings| settings.weight_decay.to_string()),
             trained(|_, settings| settings.augment.to_string()),
         ]
-    }
-}
-
-impl From<Results> for Table {
-    fn from(Results { setting, noise, train_count, rows }: Results) -> Self {
-        let reuse = if setting.reusing.is_empty() { "" } else { ",reuse" };
-        Self {
-            network: setting.architecture.name().into(),
-            architecture: format!("{}{reuse}", setting.architecture),
-            dataset: setting.source().to_string(),
-            noise: Some(noise),
-            loss: setting.training.loss,
-            train_count,
-            training: (train_count > 0).then_some((setting.epochs, setting.training)),
-            rows,
-        }
     }
 }
 
@@ -143,25 +131,4 @@ pub fn csv(tables: &[Table]) -> Result<Vec<u8>> {
         }
     }
     Ok(file.into_inner()?)
-}
-
-/// Spearman's rank correlation. `None` for fewer than three pairs, or if a side is constant.
-pub fn spearman(pairs: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
-    let (x, y): (Vec<f64>, Vec<f64>) = pairs.filter(|(x, y)| !x.is_nan() && !y.is_nan()).unzip();
-    if x.len() < 3 {
-        return None;
-    }
-    let [x, y] = [x, y].map(|values| Data::new(values).ranks(RankTieBreaker::Average));
-    Some((&x).covariance(&y) / ((&x).std_dev() * (&y).std_dev())).filter(|rho| rho.is_finite())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn spearman_averages_tied_ranks() {
-        // Ranks 1, 2.5, 2.5, 4 against 1, 3, 2, 4 give 4.5 / √(4.5·5).
-        let rho = super::spearman([(1.0, 10.0), (2.0, 300.0), (2.0, 20.0), (9.0, 4000.0)].into_iter());
-        assert!((rho.unwrap() - 0.9f64.sqrt()).abs() < 1e-12);
-        assert_eq!(super::spearman([(1.0, 1.0), (1.0, 2.0), (1.0, 3.0)].into_iter()), None);
-    }
 }

@@ -1,6 +1,6 @@
 //! `lip measure`.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -37,19 +37,13 @@ impl Arguments {
         let mut families = HashMap::new();
         let mut found = Measurements::new();
         for metric in metrics {
-            let family = metric.family().name();
-            if !families.contains_key(&family) {
-                families.insert(
-                    family.clone(),
+            let computed = match families.entry(metric.family()) {
+                Entry::Occupied(computed) => computed.into_mut(),
+                Entry::Vacant(place) => place.insert(
                     subject.measure(metric).with_context(|| format!("cannot measure {}", metric.name()))?,
-                );
-            }
-            found.extend(
-                families
-                    .get_mut(&family)
-                    .into_iter()
-                    .flat_map(|all| all.extract_if(.., |(name, _)| metric.covers(name))),
-            );
+                ),
+            };
+            found.extend(computed.extract_if(.., |(name, _)| metric.covers(name)));
         }
         if let Some(path) = &self.per_sample {
             let labels = self.selection.split.is_labelled().then(|| subject.labels()).flatten();

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use lip_training::Source;
 
 use crate::figures::chart::{self, Against, Chart};
-use crate::overrides::Span;
-use crate::results::DIVERGED;
+use crate::figures::labels::list;
+use crate::row::{DIVERGED, Row};
+use crate::span::Span;
 use crate::sweep::{RunSpec, stored_tables};
 use crate::table::{self, Table};
 
@@ -84,61 +85,17 @@ impl Only {
 impl Arguments {
     pub fn run(self) -> Result<()> {
         let Self { metrics, against, layer, epochs, out, name, only } = self;
-        anyhow::ensure!(
-            !name.iter().any(|name| name.contains(std::path::is_separator)),
-            "--name must not be a path"
-        );
+        ensure!(!name.iter().any(|name| name.contains(std::path::is_separator)), "--name must not be a path");
         let mut tables = stored_tables(&out, epochs, |run| only.has(run))?;
-        anyhow::ensure!(!tables.is_empty(), "{} has no such runs", out.display());
-        let charts: Vec<Chart> = metrics
-            .iter()
-            .map(|metric| Chart { metric: metric.clone(), layer: layer.clone(), against })
-            .collect();
-        let is_drawn = |chart: &Chart, table: &Table| table.rows.iter().any(|row| chart.shows(table, row));
-        if let Some(Chart { metric, .. }) =
-            charts.iter().find(|chart| !tables.iter().any(|table| is_drawn(chart, table)))
-        {
-            let rows = || tables.iter().flat_map(|table| &table.rows);
-            let join = |names: BTreeSet<&str>| Vec::from_iter(names).join(", ");
-            let layers: BTreeSet<_> =
-                rows().filter(|row| row.metric == *metric).map(|row| row.layer.as_str()).collect();
-            match layers.contains(layer.as_str()) {
-                true => bail!("no run has {metric} at its last epoch yet: try --against epoch"),
-                false if rows().any(|row| row.metric.starts_with(&format!("{metric}@"))) => {
-                    let versions = rows()
-                        .map(|row| row.metric.as_str())
-                        .filter(|name| name.starts_with(&format!("{metric}@")));
-                    bail!(
-                        "{metric} was measured on different examples: choose among {}",
-                        join(versions.collect())
-                    )
-                }
-                false if layers.is_empty() => {
-                    bail!(
-                        "no run has measured {metric}, only {}",
-                        join(rows().map(|row| row.metric.as_str()).collect())
-                    )
-                }
-                false => {
-                    bail!("{metric} has no layer {layer:?}, only: {}", join(layers).trim_start_matches(", "))
-                }
-            }
+        ensure!(!tables.is_empty(), "{} has no such runs", out.display());
+        let chart = |metric: &String| Chart { metric: metric.clone(), layer: layer.clone(), against };
+        let charts: Vec<Chart> = metrics.iter().map(chart).collect();
+        if let Some(empty) = charts.iter().find(|chart| !tables.iter().any(|table| chart.draws(table))) {
+            bail!(why_empty(empty, &tables));
         }
-        tables.retain(|table| charts.iter().any(|chart| is_drawn(chart, table)));
-        // The errors stay, for the threshold and for the report's correlations.
+        tables.retain(|table| charts.iter().any(|chart| chart.draws(table)));
         for table in &mut tables {
-            let rows = std::mem::take(&mut table.rows);
-            let is_error = |row: &crate::results::Row| {
-                ["train_error", "test_error"].contains(&row.metric.as_str()) && table.is_final(row)
-            };
-            table.rows = rows
-                .into_iter()
-                .filter(|row| {
-                    row.metric == DIVERGED
-                        || is_error(row)
-                        || charts.iter().any(|chart| chart.shows(table, row))
-                })
-                .collect();
+            table.rows = table.rows.iter().filter(|row| belongs(row, table, &charts)).cloned().collect();
         }
         let figure =
             chart::figure(format!("{} by {}", metrics.join(", "), against.name()), &tables, &charts)?;
@@ -150,5 +107,28 @@ impl Arguments {
             )
         });
         crate::figures::save(&out, &stem, &figure, &tables, table::csv(&tables)?)
+    }
+}
+
+/// Besides what is drawn, the errors stay, for the threshold and for the report's correlations.
+fn belongs(row: &Row, table: &Table, charts: &[Chart]) -> bool {
+    let is_error = ["train_error", "test_error"].contains(&row.metric.as_str()) && table.is_final(row);
+    row.metric == DIVERGED || is_error || charts.iter().any(|chart| chart.shows(table, row))
+}
+
+/// What the tables have in place of what a chart is to show.
+fn why_empty(Chart { metric, layer, .. }: &Chart, tables: &[Table]) -> String {
+    let rows = || tables.iter().flat_map(|table| &table.rows);
+    let layers: BTreeSet<_> = rows().filter(|row| row.metric == *metric).map(|row| &row.layer).collect();
+    let metrics: BTreeSet<_> = rows().map(|row| &row.metric).collect();
+    let versions: Vec<_> = metrics.iter().filter(|name| name.starts_with(&format!("{metric}@"))).collect();
+    if layers.contains(layer) {
+        format!("no run has {metric} at its last epoch yet: try --against epoch")
+    } else if !versions.is_empty() {
+        format!("{metric} was measured on different examples: choose among {}", list(versions))
+    } else if layers.is_empty() {
+        format!("no run has measured {metric}, only {}", list(metrics))
+    } else {
+        format!("{metric} has no layer {layer:?}, only: {}", list(layers).trim_start_matches(", "))
     }
 }

@@ -51,7 +51,7 @@ impl Arguments {
         }
         let losses = [Split::Test, Split::Train].map(|split| Need::of(Metric::Loss).on(split));
         let results = sweep.results(&settings, &[&needs[..], &losses].concat())?;
-        let tables = table::merged(results.into_iter().map(Table::from).collect());
+        let tables = table::merged(results.into_iter().map(|results| results.table).collect());
 
         let is_regression = settings.iter().all(|setting| setting.data.regression);
         needs.splice(..0, if is_regression { losses } else { [Need::TEST_ERROR, Need::TRAIN_ERROR] });
@@ -83,7 +83,7 @@ fn charts(needs: &[Need], against: Against, tables: &[Table]) -> Vec<Chart> {
     let mut charts = Vec::<Chart>::new();
     for (need, against) in needs.iter().map(|need| (need, against)).chain(along) {
         let chart = Chart { metric: need.name(), layer: String::new(), against };
-        let has_values = tables.iter().any(|table| table.rows.iter().any(|row| chart.shows(table, row)));
+        let has_values = tables.iter().any(|table| chart.draws(table));
         // The score on the training set is drawn even if every run diverged, since its note says so.
         if (has_values || *need == needs[1]) && !charts.contains(&chart) {
             charts.push(chart);

@@ -8,7 +8,7 @@ use lip_training::Source;
 use super::labels;
 use super::panels::{series, threshold_guide};
 use crate::plot::{Axis, Content, Figure, Lines, Panel, Style};
-use crate::results::{Row, over_seeds};
+use crate::row::{Row, over_seeds};
 use crate::table::{SETTINGS, Table};
 
 /// A picture with more than these could not be read. The CSV file has everything.
@@ -33,7 +33,7 @@ pub enum Against {
 
 impl Against {
     pub fn name(self) -> String {
-        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().into()).unwrap_or_default()
+        crate::value_name(&self)
     }
 
     /// The first setting that takes several values, or else the width.
@@ -138,6 +138,11 @@ impl Chart {
         row.metric == self.metric
             && row.layer == self.layer
             && (self.against == Against::Epoch || table.is_final(row))
+    }
+
+    /// Whether it shows any of the table's rows.
+    pub fn draws(&self, table: &Table) -> bool {
+        table.rows.iter().any(|row| self.shows(table, row))
     }
 
     fn panel(&self, family: &[&Table]) -> Panel {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::curves::{BATCH_NOISE, add_batch_noise};
+use super::spearman::spearman;
 use super::{Drawing, Study, labels};
 use crate::measure::Metric;
 use crate::plot::{Axis, Content, Panel, Scatter, ScatterPoint};
 use crate::results::Results;
 use crate::sweep::Need;
-use crate::table::spearman;
 
 pub fn scatter_plots(study: &mut Study) -> Result<Drawing> {
     let settings = study.settings_on_first_datasets()?;

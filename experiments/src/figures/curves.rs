@@ -4,12 +4,13 @@ use anyhow::Result;
 use lip_curvature::Dynamics;
 use lip_models::Architecture;
 
-use super::panels::{against_width, from_zero, mapped, series, single, threshold_marker, width_axis};
+use super::panels::{against_width, from_zero, key, mapped, series, single, threshold_marker, width_axis};
 use super::{Arguments, Drawing, Study, labels};
 use crate::measure::Metric;
-use crate::plot::{Axis, Content, Lines, Panel, Series, Style};
+use crate::plot::{Axis, Content, Lines, Panel, Style};
 use crate::preset::Part;
-use crate::results::{Results, Row};
+use crate::results::Results;
+use crate::row::Row;
 use crate::sweep::Need;
 
 const LOSS_JACOBIAN: &str = "input gradient ‖∂ℓ/∂x‖";
@@ -47,7 +48,6 @@ pub fn double_descent(study: &mut Study) -> Result<Drawing> {
     levels.sort_by(|a, b| b.total_cmp(a));
     levels.dedup();
     let column = |family: &[Results]| {
-        let key = |label: &str, style| Series { label: label.into(), style, ..Series::default() };
         let mut errors = Lines {
             series: vec![key("test", Style::Solid), key("train", Style::Dashed)],
             ..Lines::default()
@@ -153,7 +153,7 @@ pub const BATCH_NOISE: &str = "batch_noise_max";
 /// Adds λmax(C) beside each λmax(Σ).
 pub fn add_batch_noise(results: &mut Results) {
     let lip_training::Settings { rate, momentum, batch_size, .. } = results.setting.training;
-    let factor = Dynamics { rate, momentum, batch_size, samples: results.train_count }.batch_variance();
+    let factor = Dynamics { rate, momentum, batch_size, samples: results.table.train_count }.batch_variance();
     let scaled = |value: Option<f64>| value.map(|value| value * factor);
     let row = |row: &Row| Row {
         metric: BATCH_NOISE.into(),
@@ -162,5 +162,5 @@ pub fn add_batch_noise(results: &mut Results) {
         ..row.clone()
     };
     let rows: Vec<Row> = results.rows_of("noise_max").map(row).collect();
-    results.rows.extend(rows);
+    results.table.rows.extend(rows);
 }

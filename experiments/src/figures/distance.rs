@@ -6,14 +6,15 @@ use super::panels::heat_map;
 use super::{Drawing, Study};
 use crate::measure::{Metric, Remark};
 use crate::plot::{Axis, Column};
-use crate::results::{Results, Row};
+use crate::results::Results;
+use crate::row::Row;
 use crate::sweep::Need;
 
 pub fn heat_maps(study: &mut Study) -> Result<Drawing> {
     let mut results = study.results(&study.settings()?, &[Need::of(Metric::Distance)])?;
-    results
-        .iter_mut()
-        .for_each(|results| results.rows.retain(|row| row.metric != "distance" || !row.layer.is_empty()));
+    results.iter_mut().for_each(|results| {
+        results.table.rows.retain(|row| row.metric != "distance" || !row.layer.is_empty())
+    });
     let panel = |results: &Results| {
         let column = |row: &Row| Column {
             label: row.layer.clone(),

@@ -7,7 +7,8 @@ use super::{Drawing, Study, labels};
 use crate::data::Split;
 use crate::measure::Metric;
 use crate::plot::{Axis, Column, Content, Lines, Panel, Style};
-use crate::results::{DIVERGED, FAILED, Results};
+use crate::results::Results;
+use crate::row::{DIVERGED, FAILED};
 use crate::setting::Setting;
 use crate::sweep::Need;
 
@@ -30,7 +31,7 @@ pub fn curves_and_probes(study: &mut Study) -> Result<Drawing> {
         let widths = &results.setting.widths;
         let mut widths = vec![
             widths[0],
-            results.threshold().unwrap_or(widths[widths.len() / 2]),
+            results.table.threshold().unwrap_or(widths[widths.len() / 2]),
             widths[widths.len() - 1],
         ];
         widths.dedup();
@@ -43,7 +44,7 @@ pub fn curves_and_probes(study: &mut Study) -> Result<Drawing> {
     for (results, history) in results.iter_mut().zip(histories) {
         let over_epochs = |metric, y| {
             let curves = history.by_epoch(metric).into_iter().enumerate().map(|(colour, (width, points))| {
-                let role = if results.threshold() == Some(width) { " (threshold)" } else { "" };
+                let role = if results.table.threshold() == Some(width) { " (threshold)" } else { "" };
                 series(&format!("ω = {width}{role}"), colour, Style::Solid, points)
             });
             let content = Content::Lines(Lines { series: curves.collect(), ..Lines::default() });
@@ -69,8 +70,9 @@ pub fn curves_and_probes(study: &mut Study) -> Result<Drawing> {
             against_width(results, from_zero(labels::LIPSCHITZ), &[], probes.collect()),
         ]);
         let last = Some(results.setting.epochs);
-        results.rows.extend(
+        results.table.rows.extend(
             history
+                .table
                 .rows
                 .into_iter()
                 .filter(|row| row.epoch != last && ![DIVERGED, FAILED].contains(&row.metric.as_str())),

@@ -9,7 +9,8 @@ use lip_training::{Optimiser, Source};
 
 use super::Arguments;
 use crate::measure::Remark;
-use crate::results::{DIVERGED, FAILED, Results, Row};
+use crate::results::Results;
+use crate::row::{DIVERGED, FAILED, Row};
 use crate::setting::Setting;
 
 pub const LIPSCHITZ: &str = "empirical Lipschitz constant";
@@ -31,7 +32,7 @@ pub fn dataset(source: &Source) -> String {
         Source::Mnist => "MNIST".into(),
         Source::Cifar10 => "CIFAR-10".into(),
         Source::Cifar100 => "CIFAR-100".into(),
-        Source::Path(path) => path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into(),
+        Source::Path(path) => crate::store::file_name(path),
     }
 }
 
@@ -55,7 +56,7 @@ pub fn title(results: &Results) -> String {
 
 /// What a reader would otherwise miss in a panel of these metrics.
 pub fn note(results: &Results, metrics: &[&str]) -> String {
-    remarks(results.threshold().is_some(), &results.rows, metrics)
+    remarks(results.table.threshold().is_some(), &results.table.rows, metrics)
 }
 
 pub fn remarks<'a>(
@@ -82,13 +83,13 @@ pub fn remarks<'a>(
 
 /// The preset and each setting as it was run, overrides included.
 pub fn provenance(arguments: &Arguments, results: &[Results], has_fits: bool) -> String {
-    let settings: Vec<_> = results.iter().filter(|results| results.train_count > 0).collect();
+    let settings: Vec<_> = results.iter().filter(|results| results.table.train_count > 0).collect();
     if settings.is_empty() && !has_fits {
         return String::new();
     }
     let describe = |family: &[&Results]| {
         let Setting { architecture, data, epochs, training, .. } = &family[0].setting;
-        let sizes = list(family.iter().map(|results| results.train_count).collect::<BTreeSet<_>>());
+        let sizes = list(family.iter().map(|results| results.table.train_count).collect::<BTreeSet<_>>());
         let (data, rate, seeds) = (dataset(&data.source), training.rate, seeds(&family[0].setting.seeds));
         let optimiser = if training.optimiser == Optimiser::Sgd { "" } else { " of Adam" };
         format!(

@@ -10,6 +10,11 @@ pub fn series(label: &str, colour: usize, style: Style, points: Vec<Point>) -> S
     Series { label: label.into(), colour: Some(colour), style, points }
 }
 
+/// A legend entry that explains a style.
+pub fn key(label: &str, style: Style) -> Series {
+    Series { label: label.into(), style, ..Series::default() }
+}
+
 pub fn width_axis(results: &Results) -> Axis {
     spaced_axis(labels::width(results), &results.setting.widths)
 }
@@ -22,7 +27,7 @@ pub fn spaced_axis(label: &str, widths: &[usize]) -> Axis {
 
 /// A line at the threshold, if there is one.
 pub fn threshold_marker(results: &Results, colour: Option<usize>) -> Option<Guide> {
-    results.threshold().map(|width| threshold_guide(width, colour))
+    results.table.threshold().map(|width| threshold_guide(width, colour))
 }
 
 pub fn threshold_guide(width: usize, colour: Option<usize>) -> Guide {
@@ -45,7 +50,7 @@ pub fn single(results: &Results, metric: &str, y: Axis) -> Panel {
 /// A heat map with a row for each width, and the threshold.
 pub fn heat_map(results: &Results, x: &str, columns: Vec<Column>, scale: Axis, second_scale: Axis) -> Panel {
     let widths = &results.setting.widths;
-    let row = widths.iter().position(|&width| Some(width) == results.threshold());
+    let row = widths.iter().position(|&width| Some(width) == results.table.threshold());
     let marked_row = row.map(|row| MarkedRow { row, label: THRESHOLD.into() });
     let map = HeatMap {
         rows: widths.iter().map(usize::to_string).collect(),

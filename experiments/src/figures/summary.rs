@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::chart::{describe, families, name, varied};
 use super::labels;
+use super::spearman::spearman;
 use crate::plot::Figure;
-use crate::table::{SETTINGS, Table, spearman};
+use crate::table::{SETTINGS, Table};
 
 /// With this many widths, a setting has correlations of its own. With fewer, its family's runs are pooled.
 const ENOUGH_WIDTHS: usize = 3;

@@ -11,7 +11,8 @@ use super::panels::{series, width_axis};
 use super::{Drawing, Study, labels};
 use crate::data::DataSpec;
 use crate::plot::{Axis, Content, Lines, Panel, Style};
-use crate::results::{Results, Row};
+use crate::results::Results;
+use crate::row::Row;
 use crate::setting::Setting;
 
 const SHAPE: Shape = Shape::new(3, 32, 32);
@@ -36,20 +37,14 @@ pub fn parameter_counts(study: &mut Study) -> Result<Drawing> {
     for (colour, setting) in settings.into_iter().enumerate() {
         let name = labels::network(setting.architecture);
         write!(text[0], "{name:>12}")?;
-        let (mut rows, mut points) = (Vec::new(), Vec::new());
-        for (&width, line) in setting.widths.iter().zip(&mut text[1..]) {
-            let count = setting.architecture.at(width).graph(SHAPE, CLASSES)?.parameter_count();
+        let mut counts = Results::new(setting, 0.0, 0);
+        for (&width, line) in counts.setting.widths.iter().zip(&mut text[1..]) {
+            let count = counts.setting.architecture.at(width).graph(SHAPE, CLASSES)?.parameter_count();
             write!(line, "{count:>12}")?;
-            rows.push(Row {
-                width,
-                metric: "parameters".into(),
-                value: Some(count as f64),
-                ..Row::default()
-            });
-            points.push(crate::plot::Point::new(width as f64, count as f64));
+            counts.table.rows.push(Row { width, ..Row::default() }.with("parameters", count as f64));
         }
-        lines.series.push(series(name, colour, Style::Solid, points));
-        results.push(Results { setting, noise: 0.0, train_count: 0, rows });
+        lines.series.push(series(name, colour, Style::Solid, counts.by_width("parameters", "")));
+        results.push(counts);
     }
     let panel = Panel {
         x: width_axis(&results[0]),

@@ -7,7 +7,7 @@ use lip_autodiff::Loss;
 
 use super::panels::{from_zero, series, spaced_axis, threshold_guide};
 use super::{Drawing, Study, labels};
-use crate::plot::{Axis, Content, Lines, Panel, Point, Style};
+use crate::plot::{Axis, Content, Lines, Panel, Style};
 use crate::table::Table;
 use crate::translation::{Outcome, Prepared, Setting, Text, sweep};
 
@@ -79,13 +79,7 @@ fn translations(data: &Prepared, outcomes: &[Outcome]) -> Result<String> {
 
 /// One column of panels, or a row if the corpus `is_alone`.
 fn columns(setting: &Setting, table: &Table, is_alone: bool) -> Vec<Vec<Panel>> {
-    let curve = |metric: &str| {
-        let points = table.curve(metric);
-        let at = |x: f64| {
-            points.iter().find(|point| point.x == x).cloned().unwrap_or(Point { x, y: f64::NAN, band: None })
-        };
-        setting.widths.iter().map(|&width| at(width as f64)).collect::<Vec<_>>()
-    };
+    let curve = |metric: &str| table.curve_at(&setting.widths, metric, "");
     let threshold = table.threshold();
     let note = labels::remarks(threshold.is_some(), &table.rows, &[]);
     let title = match setting.text {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use subject::Subject;
 
 /// `docs/quantities.md` defines these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
 pub enum Metric {
@@ -37,7 +37,7 @@ pub enum Metric {
 
 impl Metric {
     pub fn name(self) -> String {
-        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().into()).unwrap_or_default()
+        crate::value_name(&self)
     }
 
     /// The first of the metrics that come out of one computation with this one.

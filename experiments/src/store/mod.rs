@@ -23,7 +23,7 @@ use sha2::{Digest, Sha256};
 pub use training::Itinerary;
 pub use walk::Learner;
 
-use crate::results::Row;
+use crate::row::Row;
 
 /// Part of every key. Raise it when the same settings come to mean other numbers, so that old ones go unused.
 const REVISION: u32 = 1;

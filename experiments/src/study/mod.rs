@@ -16,8 +16,9 @@ pub use values::Rule;
 use self::values::Many;
 use crate::data::DataSpec;
 use crate::measure::Metric;
-use crate::overrides::{MOST_EPOCHS, Span, numbers, widths};
+use crate::overrides::MOST_EPOCHS;
 use crate::setting::Setting;
+use crate::span::{Span, numbers, widths};
 use crate::sweep::{MOST_RUNS, Need};
 
 const MOST_BYTES: u64 = 1 << 20;

@@ -15,7 +15,7 @@ use crate::data::Split;
 use crate::jobs::{Job, Size, seconds_each};
 use crate::lanes::Worker;
 use crate::measure::Subject;
-use crate::results::Row;
+use crate::row::Row;
 use crate::store::{self, Folder, Itinerary, Lock, Run, Standing};
 
 pub struct RunJob {

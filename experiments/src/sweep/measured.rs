@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::Split;
 use crate::measure::Measurements;
-use crate::results::Row;
+use crate::row::Row;
 
 /// A file of a run's `measurements`: all that one computation gave.
 #[derive(Serialize, Deserialize)]

@@ -58,14 +58,14 @@ impl Sweep {
             for &noise in &setting.noise {
                 let data = self.data(&setting.data_with(noise))?;
                 self.add_jobs(setting, &needs, &data, &mut jobs)?;
-                results.push(Results::new(setting.clone(), &data.provenance));
+                results.push(Results::new(setting.clone(), noise, data.provenance.samples));
             }
         }
         self.dispatcher.run(&jobs)?;
         if self.dispatcher.has_results() {
             let mut runs = jobs.par_iter().map(RunJob::rows).collect::<Vec<_>>().into_iter();
-            for Results { setting, rows, .. } in &mut results {
-                rows.extend(runs.by_ref().take(setting.widths.len() * setting.seeds.len()).flatten());
+            for Results { setting, table, .. } in &mut results {
+                table.rows.extend(runs.by_ref().take(setting.widths.len() * setting.seeds.len()).flatten());
             }
         }
         Ok(results)

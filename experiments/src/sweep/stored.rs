@@ -12,7 +12,7 @@ use super::RunSpec;
 use super::measured::Measured;
 use crate::data::Split;
 use crate::progress::say;
-use crate::results::Row;
+use crate::row::Row;
 use crate::store::{self, Folder, Record, Spec};
 use crate::table::{Table, merged};
 

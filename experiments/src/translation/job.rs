@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Outcome, Prepared, Setting};
 use crate::jobs::{Dispatcher, Job, Size, seconds_each};
 use crate::lanes::Worker;
-use crate::results::Row;
+use crate::row::Row;
 use crate::store::{self, Folder, Itinerary, Learner, Lock, Run, Spec, Standing};
 
 /// The seed in `training` also draws the initial weights.

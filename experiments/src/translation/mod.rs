@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use setting::{Setting, Text, TextOverrides};
 
 use crate::data::draw;
-use crate::results::{DIVERGED, Row};
+use crate::row::{DIVERGED, Row};
 
 /// Test sentences that each network translates.
 const SHOWN: usize = 4;

@@ -86,7 +86,7 @@ impl Text {
             Self::Toy => "a generated toy language pair".into(),
             Self::Iwslt14 => "IWSLT'14 De–En".into(),
             Self::Wmt14 => "WMT'14 En–Fr".into(),
-            Self::Path(path) => path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into(),
+            Self::Path(path) => crate::store::file_name(path),
         }
     }
 }
@@ -144,14 +144,14 @@ impl Setting {
             has_folder |= matches!(&base.text, Text::Path(path) if path.is_dir());
             let steps = own.steps.map_or(base.steps, |steps| steps as usize);
             let training = TextSettings {
-                rate: overrides.rate().unwrap_or(base.training.rate),
+                rate: overrides.rate.unwrap_or(base.training.rate),
                 warmup_steps: own.warmup_steps.unwrap_or(base.training.warmup_steps * steps / base.steps),
                 batch_tokens: own.batch_tokens.unwrap_or(base.training.batch_tokens),
                 ..base.training
             };
             training.check()?;
             let setting = Self {
-                train_size: overrides.train_size().or(base.train_size),
+                train_size: overrides.train_size.or(base.train_size),
                 merges: own.merges.unwrap_or(base.merges),
                 depth: own.depth.map_or(base.depth, usize::from),
                 heads: own.heads.unwrap_or(base.heads),

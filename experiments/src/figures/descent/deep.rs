@@ -10,7 +10,8 @@ use crate::data::DataSpec;
 use crate::figures::panels::{against_width, from_zero, series, width_axis};
 use crate::figures::{Drawing, Study, labels};
 use crate::plot::{Axis, Lines, Panel, Point, Series, Style};
-use crate::results::{Results, Row};
+use crate::results::Results;
+use crate::row::Row;
 use crate::setting::Setting;
 use crate::sweep::Need;
 
@@ -36,13 +37,14 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
             widths: whole.setting.widths.iter().copied().filter(|&width| width <= widest).collect(),
             ..whole.setting.clone()
         };
-        let sizes =
-            multiples(whole.train_count, &SHARES).into_iter().filter(|&size| size < whole.train_count);
+        let sizes = multiples(whole.table.train_count, &SHARES)
+            .into_iter()
+            .filter(|&size| size < whole.table.train_count);
         let mut by_size = study.results(&sizes.map(smaller).collect::<Vec<_>>(), &ERRORS)?;
         by_size.push(whole);
         let complexity = complexity(&by_size);
         if let Some(whole) = by_size.last_mut() {
-            whole.rows.extend(complexity);
+            whole.table.rows.extend(complexity);
         }
         let sizes = Sizes { all: &by_size, whole: &by_size[by_size.len() - 1] };
         drawing.columns.extend([sizes.model_wise(), sizes.epoch_wise(), sizes.sample_wise()]);
@@ -71,7 +73,7 @@ fn complexity(by_size: &[Results]) -> Vec<Row> {
         {
             for point in curve {
                 let size = largest.entry((width, point.x as usize)).or_insert(None);
-                *size = (point.y <= FITTED).then_some(results.train_count as f64).or(*size);
+                *size = (point.y <= FITTED).then_some(results.table.train_count as f64).or(*size);
             }
         }
     }
@@ -122,7 +124,7 @@ impl Sizes<'_> {
     fn sample_wise(&self) -> Vec<Panel> {
         let curve = |metric: &str, place: usize| {
             let point = |results: &Results| Point {
-                x: results.train_count as f64,
+                x: results.table.train_count as f64,
                 ..results.by_width(metric, "")[place]
             };
             self.all.iter().map(point).collect()
@@ -133,7 +135,7 @@ impl Sizes<'_> {
         // The whole set keeps its colour, and the widths have the next three.
         let sizes = self.all.iter().rev().step_by(2).zip([0, 4, 5]).map(|(results, colour)| {
             series(
-                &format!("n = {}", results.train_count),
+                &format!("n = {}", results.table.train_count),
                 colour,
                 Style::Solid,
                 results.by_width("test_error", ""),
@@ -168,6 +170,6 @@ impl Sizes<'_> {
 }
 
 fn complexity_panel(title: &str, whole: &Results, x: Axis, series: Vec<Series>) -> Panel {
-    let references = vec![guide(whole.train_count, "the whole set")];
+    let references = vec![guide(whole.table.train_count, "the whole set")];
     lines(title, x, Axis::log("effective model complexity"), Lines { series, references, ..Lines::default() })
 }

@@ -5,13 +5,13 @@ use lip_autodiff::Loss;
 use lip_models::classical::{GaussianRegression, MarchenkoPastur, Risk, gaussian_singular_values};
 use rayon::prelude::*;
 
-use super::{guide, key, lines, multiples};
-use crate::figures::panels::{from_zero, series};
+use super::{guide, lines, multiples};
+use crate::figures::panels::{from_zero, key, series};
 use crate::figures::{Drawing, Study, labels};
 use crate::overrides::FitSetting;
 use crate::plot::{Axis, Lines, Panel, Point, Series, Style};
 use crate::preset::Preset;
-use crate::results::Row;
+use crate::row::Row;
 use crate::store;
 use crate::table::Table;
 
@@ -43,7 +43,7 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
     };
     let setting =
         overrides.apply_to_fits(FitSetting { train_size, seeds: vec![0], ..FitSetting::default() })?;
-    let (samples, trials) = (setting.train_size, overrides.trials().unwrap_or(trials));
+    let (samples, trials) = (setting.train_size, overrides.trials.unwrap_or(trials) as usize);
     ensure!(
         (1..=MOST_SAMPLES).contains(&samples),
         "the training set's size must be from 1 to {MOST_SAMPLES}"

@@ -7,7 +7,7 @@ pub mod random_features;
 pub mod shallow;
 pub mod trees;
 
-use super::panels::series;
+use super::panels::{key, series};
 use crate::plot::{Axis, Content, Guide, Lines, Panel, Point, Series, Style};
 
 const SQUARED_LOSS: &str = "squared loss ½‖f − y‖²";
@@ -18,11 +18,6 @@ fn lines(title: &str, x: Axis, y: Axis, lines: Lines) -> Panel {
 
 fn guide(at: usize, label: &str) -> Guide {
     Guide { at: at as f64, label: label.into(), colour: None }
-}
-
-/// A legend entry that explains a style.
-fn key(label: &str, style: Style) -> Series {
-    Series { label: label.into(), style, ..Series::default() }
 }
 
 /// The test and train curves of `error` or `loss`, each with the legend entry of its style.

@@ -12,7 +12,7 @@ use crate::data::{Data, DataSpec, Split, value_range};
 use crate::figures::{Study, labels};
 use crate::overrides::FitSetting;
 use crate::preset::Preset;
-use crate::results::Row;
+use crate::row::Row;
 use crate::store;
 use crate::table::Table;
 
@@ -57,7 +57,7 @@ impl Problem {
         for source in &setting.sources {
             let whole = DataSpec::new(source.clone(), None, 0.0);
             let available = study.sweep.data(&whole)?.set.train.count();
-            let size = study.arguments.overrides.train_size().unwrap_or(setting.train_size.min(available));
+            let size = study.arguments.overrides.train_size.unwrap_or(setting.train_size.min(available));
             for &noise in &setting.noise {
                 let spec =
                     DataSpec { train_size: (size != available).then_some(size), noise, ..whole.clone() };

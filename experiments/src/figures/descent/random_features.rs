@@ -12,7 +12,7 @@ use crate::figures::{Drawing, Study, labels};
 use crate::plot::{Axis, Guide, Lines, Panel, Style};
 use crate::preset::Preset;
 use crate::progress::Progress;
-use crate::results::Row;
+use crate::row::Row;
 use crate::table::Table;
 
 const FOURIER: &str = "fourier";
@@ -40,7 +40,7 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
     let arguments = study.arguments;
     let setting =
         arguments.overrides.apply_to_fits(problem::setting(arguments.preset, &[FOURIER, "relu"], 1000, 3))?;
-    let ridge = arguments.overrides.ridge();
+    let ridge = arguments.overrides.ridge.unwrap_or(0.0);
     anyhow::ensure!(ridge >= 0.0 && ridge.is_finite(), "--ridge must be at least 0 and finite");
     let most_probes = arguments.samples.map(usize::from);
     let most_probes = most_probes.or((arguments.preset == Preset::Paper).then_some(PAPER_JACOBIANS));

@@ -92,7 +92,7 @@ fn preset(preset: Preset) -> (Setting, &'static [f64]) {
 
 /// Changes the constant's units from [0, 1], which is `span` long, to those of the other figures.
 fn standardise_lipschitz(results: &mut Results, span: f64) {
-    for row in results.rows.iter_mut().filter(|row| row.metric.starts_with("lipschitz")) {
+    for row in results.table.rows.iter_mut().filter(|row| row.metric.starts_with("lipschitz")) {
         row.value.iter_mut().chain(&mut row.std_error).for_each(|value| *value /= span);
     }
 }

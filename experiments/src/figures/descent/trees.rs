@@ -13,7 +13,7 @@ use crate::overrides::MOST_EPOCHS;
 use crate::plot::{Axis, Lines, Panel};
 use crate::preset::Preset;
 use crate::progress::Progress;
-use crate::results::Row;
+use crate::row::Row;
 use crate::table::Table;
 
 const TREE: &str = "tree";
@@ -47,7 +47,7 @@ pub fn figure(study: &mut Study) -> Result<Drawing> {
         Preset::Quick => (500, 20),
         Preset::Paper => (1000, 20),
     };
-    let members = log_spaced(overrides.members().unwrap_or(members), SECOND_POINTS);
+    let members = log_spaced(overrides.members.unwrap_or(members) as usize, SECOND_POINTS);
     let are_few = setting.widths.iter().all(|&width| width as u64 <= MOST_EPOCHS);
     anyhow::ensure!(are_few, "the limit on leaves and rounds is {MOST_EPOCHS}");
     let problems = Problem::all(study, &setting)?;
