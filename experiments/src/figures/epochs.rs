@@ -50,7 +50,7 @@ pub fn curves_and_probes(study: &mut Study) -> Result<Drawing> {
             let content = Content::Lines(Lines { series: curves.collect(), ..Lines::default() });
             Panel {
                 title: labels::title(results),
-                note: labels::note(results, &[]),
+                note: labels::note(&history, &[]),
                 x: Axis::log("epoch"),
                 y,
                 content,

@@ -173,6 +173,30 @@ fn diverged_runs_are_marked_and_give_no_values() {
 }
 
 #[test]
+fn a_failure_among_a_figures_further_runs_is_named_on_it() {
+    let desk = Desk::new();
+    for figure in ["deep_double_descent", "fig4"] {
+        let command =
+            format!("{figure} --preset smoke --networks convnet --widths 2 --epochs 4 --out {figure}");
+        desk.run(&command);
+        // Only the second set of runs needs these: fig4's earlier epochs, and the other's smaller data.
+        for file in desk.files(&format!("{figure}/runs")).iter().filter(|file| file.contains("/1-train-loss"))
+        {
+            let run = format!("{figure}/runs/{}", file.split('/').next().unwrap());
+            if figure == "fig4" || !desk.text(&format!("{run}/run.json")).contains("\"samples\": 24") {
+                let path = desk.path().join(figure).join("runs").join(file);
+                std::fs::remove_file(&path).and_then(|()| std::fs::create_dir(&path)).unwrap();
+            }
+        }
+        assert_eq!(desk.command(&command).output().unwrap().status.code(), Some(1));
+        assert!(
+            desk.text(&format!("{figure}/figures/{figure}.svg")).contains("failed at width 2"),
+            "{figure}"
+        );
+    }
+}
+
+#[test]
 fn bad_options_are_refused_before_any_training() {
     let desk = Desk::new();
     desk.assert_refused("fig5 --preset paper", "cifar-10-binary.tar.gz");

@@ -162,10 +162,9 @@ impl Sizes<'_> {
     }
 
     fn panel(&self, title: &str, x: Axis, y: Axis, series: Vec<Series>) -> Panel {
-        Panel {
-            note: labels::note(self.whole, &[]),
-            ..lines(title, x, y, Lines { series, ..Lines::default() })
-        }
+        let rows = self.all.iter().flat_map(|results| &results.table.rows);
+        let note = labels::remarks(self.whole.table.threshold().is_some(), rows, &[]);
+        Panel { note, ..lines(title, x, y, Lines { series, ..Lines::default() }) }
     }
 }
 
