@@ -55,7 +55,7 @@ pub fn stored_tables(
         // Data that has moved goes by a place where it still is.
         let (data, name) = (&record.spec.data, record.spec.data.spec.source.to_string());
         if Path::new(&name).exists() || !names.contains_key(&data.sha256) {
-            names.insert(data.sha256.clone(), name);
+            names.insert(data.sha256.clone(), name + if data.spec.unit_range { "@unit-range" } else { "" });
         }
         runs.push(Stored { record, measured });
     }

@@ -92,6 +92,13 @@ fn weight_reuse_changes_only_the_runs_after_the_first_and_below_the_threshold() 
     let measured = desk.json(&format!("lip measure --run {}", widest.display()));
     let deviation = fresh[3].1 / measured["lipschitz"]["value"].as_f64().unwrap();
     assert!((0.25..0.35).contains(&deviation), "{deviation}");
+
+    // A plot keeps the two units apart.
+    desk.run("fig5 --preset smoke --networks mlp --widths 2 --epochs 1");
+    desk.run("lip plot test_error");
+    let rows = desk.rows("results/figures/test_error-by-width.csv");
+    let count = |name| curve(&rows, ("dataset", name), "test_error").len();
+    assert_eq!(["fashion-small", "fashion-small@unit-range"].map(count), [1, 6]);
 }
 
 #[test]
