@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::{Program, Runner};
+use crate::engine::{Program, Runners};
 use crate::kernels::gpu::GpuKernels;
 use crate::kernels::{CandleKernels, tuned};
 use crate::{Error, Graph, Result, Tensor, gpu, self_test, tensors};
@@ -60,7 +60,7 @@ impl InstructionSet {
 }
 
 impl Backend {
-    pub(crate) fn compile(self, graph: &Arc<Graph>, parameters: &Tensor) -> Result<Box<dyn Runner>> {
+    pub(crate) fn compile(self, graph: &Arc<Graph>, parameters: &Tensor) -> Result<Runners> {
         let tunable = tensors::is_host_f32(parameters);
         if self == Self::Auto {
             self_test::require_once(parameters.device())?;
@@ -73,13 +73,13 @@ impl Backend {
             Self::Auto => Self::Candle { batch_size: None }.compile(graph, parameters),
             Self::Tuned(_) if !tunable => Err(Error::NotTunable),
             Self::Tuned(set) => tuned::find(set).ok_or(Error::InstructionSet(set))?(graph, parameters),
-            Self::Gpu { batch_size } => Ok(Box::new(Program::new(
+            Self::Gpu { batch_size } => Ok(Runners::new(Program::new(
                 GpuKernels::new(graph, parameters, batch_size)?,
                 graph,
                 parameters,
             )?)),
             Self::Candle { batch_size } => {
-                Ok(Box::new(Program::new(CandleKernels::new(parameters, batch_size), graph, parameters)?))
+                Ok(Runners::new(Program::new(CandleKernels::new(parameters, batch_size), graph, parameters)?))
             }
         }
     }

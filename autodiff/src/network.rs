@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::engine::Runner;
+use crate::engine::Runners;
 use crate::examples::check_samples;
 use crate::{Backend, DType, Device, Error, Graph, Group, Pass, Result, Tensor, tensors};
 
@@ -12,7 +12,7 @@ use crate::{Backend, DType, Device, Error, Graph, Group, Pass, Result, Tensor, t
 pub struct Network {
     graph: Arc<Graph>,
     parameters: Tensor,
-    runner: Box<dyn Runner>,
+    runners: Runners,
     threads: usize,
 }
 
@@ -39,9 +39,8 @@ impl Network {
             return Err(Error::DType(parameters.dtype()));
         }
         let parameters = parameters.detach().force_contiguous()?;
-        let mut runner = backend.compile(&graph, &parameters)?;
-        runner.load(&parameters, 1)?;
-        Ok(Self { graph, parameters, runner, threads: rayon::current_num_threads() })
+        let runners = backend.compile(&graph, &parameters)?;
+        Ok(Self { graph, parameters, runners, threads: rayon::current_num_threads() })
     }
 
     /// A copy on `device`, on the fastest kernels there and with the same limit on threads.
@@ -71,7 +70,7 @@ impl Network {
         // The old vector is freed first, so that the copy takes its memory and not fresh pages at every step.
         self.parameters = tensors::like(parameters, &self.parameters)?;
         self.parameters = self.parameters.copy()?;
-        self.runner.load(&self.parameters, self.threads)
+        self.runners.announce(&self.parameters, self.threads)
     }
 
     /// Runs each group of samples forward, then hands it to `visit`, on several threads at once.
@@ -136,7 +135,7 @@ impl Network {
         };
         let direction = pass.direction.map(convert).transpose()?;
         let pass = Pass { inputs: &inputs, direction: direction.as_ref(), ..pass };
-        self.runner.run(pass, samples, self.threads, visit)
+        self.runners.for_samples(samples.len(), &self.parameters)?.run(pass, samples, self.threads, visit)
     }
 }
 

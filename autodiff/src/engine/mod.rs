@@ -3,7 +3,8 @@
 mod group;
 mod plan;
 mod program;
-mod schedule;
+mod runners;
+pub(crate) mod schedule;
 mod step;
 mod table_norms;
 mod tape;
@@ -12,6 +13,7 @@ mod workspace;
 pub use group::Group;
 pub(crate) use plan::Plan;
 pub(crate) use program::{Program, Runner, Visitor};
+pub(crate) use runners::Runners;
 pub(crate) use workspace::Workspace;
 
 use crate::Tensor;

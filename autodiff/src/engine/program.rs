@@ -114,6 +114,7 @@ impl<K: Kernels> Runner for Program<K> {
         let finished = schedule::run(&mut memory.workspaces[..workers], groups, |space, turn| {
             let samples = &samples[turn.index() * size..samples.len().min((turn.index() + 1) * size)];
             let site = Site { program: self, plan: &plan };
+            self.kernels.lend_threads(threads / workers, &mut space.scratch);
             self.kernels.load(pass.inputs, samples, plan.graph.input_shape(), &mut space.values[0])?;
             site.evaluate(space, pass.masks)?;
             let mut tape = Tape::new(site, space, samples, direction);

@@ -70,6 +70,28 @@ pub(super) fn run<W: Send>(
             }
         }
     };
+    on_each(workers, work);
+    failure.into_inner().unwrap_or_else(PoisonError::into_inner)?;
+    Ok(!board.stopped.into_inner())
+}
+
+/// Gives each item, with its index, to the first worker that is free.
+pub(crate) fn share<W: Send, T>(
+    workers: &mut [W],
+    items: impl ExactSizeIterator<Item = T> + Send,
+    job: impl Fn(&mut W, usize, T) + Sync,
+) {
+    let (count, items) = (workers.len().min(items.len()), Mutex::new(items.enumerate()));
+    let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+    on_each(&mut workers[..count], |worker| {
+        while let Some((index, item)) = next() {
+            job(worker, index, item);
+        }
+    });
+}
+
+/// The first worker has the caller's thread.
+fn on_each<W: Send>(workers: &mut [W], work: impl Fn(&mut W) + Sync) {
     match workers {
         [] => {}
         [only] => work(only),
@@ -78,6 +100,4 @@ pub(super) fn run<W: Send>(
             work(own);
         }),
     }
-    failure.into_inner().unwrap_or_else(PoisonError::into_inner)?;
-    Ok(!board.stopped.into_inner())
 }

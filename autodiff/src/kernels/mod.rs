@@ -31,6 +31,9 @@ pub(crate) trait Kernels: Send + Sync + Sized + 'static {
     /// The most samples in a group.
     fn group_size(&self, graph: &Graph) -> usize;
 
+    /// Lets each kernel that works in `scratch` use so many threads: those that no other group needs.
+    fn lend_threads(&self, _threads: usize, _scratch: &mut Self::Scratch) {}
+
     fn plan_affine(&self, layer: &Affine) -> Result<Self::Affine>;
 
     fn plan_pool(&self, geometry: Geometry) -> Result<Self::Pool>;

@@ -26,11 +26,14 @@ fn assert_gradient(
     want: &[f64],
 ) {
     let graph = graph(shape, 1, body);
-    let input = tensor(input, &[1, shape.channels, shape.height, shape.width]);
-    for network in
-        every_backend(&graph, &tensor(&vec![1.0; graph.parameter_count()], &[graph.parameter_count()]))
-    {
-        assert_eq!(host(&network.input_pullback(&input, &tensor(&[1.0], &[1, 1])).unwrap()), want);
+    let parameters = tensor(&vec![1.0; graph.parameter_count()], &[graph.parameter_count()]);
+    // One sample has kernels of its own.
+    for count in [1, 9] {
+        let inputs = tensor(&input.repeat(count), &[count, shape.channels, shape.height, shape.width]);
+        for network in every_backend(&graph, &parameters) {
+            let pulled = network.input_pullback(&inputs, &tensor(&vec![1.0; count], &[count, 1])).unwrap();
+            assert_eq!(host(&pulled), want.repeat(count));
+        }
     }
 }
 
@@ -148,11 +151,12 @@ fn a_sample_is_untouched_by_its_neighbours_and_by_earlier_groups() {
     let (examples, cotangents) = (examples(&graph, 19, 0), normal(&[19, 3], 0, "cotangents"));
     for network in tuned(&graph, &weights(&graph, 0)) {
         let all = network.input_pullback(examples.inputs(), &cotangents).unwrap();
-        for sample in [0, 18] {
-            let row = |tensor: &Tensor| tensor.narrow(0, sample, 1).unwrap();
+        // Five samples are too many for the single sample's kernels, which round differently.
+        for first in [0, 14] {
+            let rows = |tensor: &Tensor| tensor.narrow(0, first, 5).unwrap();
             assert_eq!(
-                host(&network.input_pullback(&row(examples.inputs()), &row(&cotangents)).unwrap()),
-                host(&row(&all))
+                host(&network.input_pullback(&rows(examples.inputs()), &rows(&cotangents)).unwrap()),
+                host(&rows(&all))
             );
         }
     }

@@ -150,6 +150,48 @@ fn every_fast_convolution_matches_the_float64_reference() {
     }
 }
 
+/// Random graphs are seldom wide enough for threads to share a layer.
+#[test]
+fn one_sample_through_wide_layers_matches_the_reference_on_any_threads() {
+    let (mut builder, mut x) = GraphBuilder::new(Shape::new(3, 13, 12)).unwrap();
+    for (name, channels, stride) in [("a", 75, 1), ("b", 101, 1), ("c", 470, 2), ("d", 45, 2)] {
+        x = builder.conv(name, x, Conv::new(channels, 3).padding(1).stride(stride)).unwrap();
+    }
+    let logits = builder.dense("fc", x, 3).unwrap();
+    let graph = builder.finish(logits).unwrap();
+    assert_float32_matches(&graph, 1, 0);
+    assert_same_bits(&graph, 1, 0, 3);
+}
+
+/// Few samples and many have kernels of their own, and each set its own copy of the weights.
+#[test]
+fn new_parameters_reach_passes_of_every_size() {
+    let (mut builder, x) = GraphBuilder::new(Shape::new(2, 5, 5)).unwrap();
+    let x = builder.conv("conv", x, Conv::new(4, 3)).unwrap();
+    let graph = builder.finish(x).unwrap();
+    let mut network = Network::new(graph.clone(), &weights(&graph, 0)).unwrap();
+    for (seed, counts) in (1..).zip([&[1][..], &[20], &[1, 20], &[], &[20, 1], &[1], &[1, 20]]) {
+        let parameters = weights(&graph, seed);
+        network.set_parameters(&parameters).unwrap();
+        for &count in counts {
+            let examples = examples(&graph, count, seed);
+            let [got, want] = [&network, &reference(&graph, &parameters)]
+                .map(|network| host(&network.outputs(examples.inputs()).unwrap()));
+            assert_close("outputs", &got, &want, 1e-5);
+        }
+    }
+}
+
+fn assert_same_bits(graph: &Graph, count: usize, seed: u64, threads: usize) {
+    let examples = examples(graph, count, seed);
+    let mut network = Network::new(graph.clone(), &weights(graph, seed)).unwrap();
+    let [one, many] = [1, threads].map(|threads| {
+        network.set_threads(threads);
+        every_pass(&network, &examples, seed)
+    });
+    assert!(one == many);
+}
+
 fn assert_float32_matches(graph: &Graph, count: usize, seed: u64) {
     let (parameters, examples) = (weights(graph, seed), examples(graph, count, seed));
     let want = every_pass(&reference(graph, &parameters), &examples, seed);
@@ -166,6 +208,11 @@ proptest! {
     #[test]
     fn float32_kernels_match_the_float64_reference((graph, count, seed) in prop_oneof![problem(8), problem(64)]) {
         assert_float32_matches(&graph, count, seed);
+    }
+
+    #[test]
+    fn one_sample_or_two_match_it_too((graph, count, seed) in prop_oneof![problem(8), problem(64)]) {
+        assert_float32_matches(&graph, 1 + count % 2, seed);
     }
 
     #[test]
@@ -222,12 +269,6 @@ proptest! {
 
     #[test]
     fn the_thread_count_changes_no_bit((graph, _, seed) in problem(16), count in 17..90usize, threads in 2..9usize) {
-        let examples = examples(&graph, count, seed);
-        let mut network = Network::new(graph.clone(), &weights(&graph, seed))?;
-        let [one, many] = [1, threads].map(|threads| {
-            network.set_threads(threads);
-            every_pass(&network, &examples, seed)
-        });
-        prop_assert!(one == many);
+        assert_same_bits(&graph, count, seed, threads);
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! An activation is `[pixel][channel]` of vectors, each holding one value of every sample in the group.
 //! Any channel count thus fills the vectors, and per-sample results fall out of the lanes. Unused lanes
-//! get zero inputs and cotangents. A group may be several such [`sheets`].
+//! get zero inputs and cotangents. A group may be several such [`sheets`]. Samples that would fill no more than a
+//! quarter of the lanes go to the kernels for a [`single`] one.
 
 mod affine;
 mod attention;
@@ -13,13 +14,16 @@ mod gram;
 mod layout;
 mod lookup;
 mod maths;
+mod packing;
 mod panels;
 mod pool;
 mod product;
 mod scale;
 mod sheets;
 mod simd;
+mod single;
 mod smooth;
+mod threads;
 mod weight_gradient;
 mod weights;
 mod winograd;
@@ -27,28 +31,32 @@ mod writer;
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use self::affine::AffinePlan;
 use self::buffer::{Image, Vectors};
 use self::pool::PoolPlan;
 use self::simd::{Isa, Lanes, vectorised};
+use self::single::Single;
 use self::weight_gradient::Operands;
 use self::weights::Weights;
 use self::writer::Writer;
 use super::{Convolution, Flow, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
-use crate::engine::{Program, Runner};
+use crate::engine::{Program, Runners};
 use crate::tensors::with_f32;
-use crate::{Affine, Device, Geometry, Graph, Ids, InstructionSet, Masks, Result, Shape, Smooth, Tensor};
+use crate::{Affine, Geometry, Graph, Ids, InstructionSet, Masks, Result, Shape, Smooth, Tensor};
 
 /// Plans a graph for one instruction set.
-type Compiler = Box<dyn FnOnce(&Arc<Graph>, &Tensor) -> Result<Box<dyn Runner>>>;
+type Compiler = Box<dyn FnOnce(&Arc<Graph>, &Tensor) -> Result<Runners>>;
 
 /// `None` if this processor lacks the instructions.
 pub(crate) fn find(set: InstructionSet) -> Option<Compiler> {
     fn compiler<S: Isa>(simd: S) -> Compiler {
         Box::new(move |graph, model| {
-            Ok(Box::new(Program::new(Tuned { simd, sheets: sheets::count(graph, S::LANES) }, graph, model)?))
+            let sheets = sheets::count(graph, S::LANES);
+            let runners = Runners::new(Program::new(Tuned { simd, sheets }, graph, model)?);
+            Ok(match single::suits(graph) {
+                true => runners.with_few(S::LANES / 4, Program::new(Single(simd), graph, model)?),
+                false => runners,
+            })
         })
     }
     match set {
@@ -86,23 +94,6 @@ impl<S: Isa> Default for Scratch<S> {
     }
 }
 
-/// Below this many weights, waking another thread costs more than it saves.
-const PARALLEL_WEIGHTS: usize = 1 << 15;
-
-/// Runs `job` on each item with its index, and on several threads if `parallel`.
-fn for_each<T: Send>(items: &mut [T], parallel: bool, job: impl Fn(usize, &mut T) + Sync) {
-    if parallel {
-        items.par_iter_mut().enumerate().for_each(|(index, item)| job(index, item));
-    } else {
-        items.iter_mut().enumerate().for_each(|(index, item)| job(index, item));
-    }
-}
-
-/// Runs `job` on rayon's own threads if it pays, and tells it so.
-fn on_threads<T: Send>(weights: usize, threads: usize, job: impl FnOnce(bool) -> T + Send) -> T {
-    if threads > 1 && weights >= PARALLEL_WEIGHTS { rayon::scope(|_| job(true)) } else { job(false) }
-}
-
 impl<S: Isa> Kernels for Tuned<S> {
     type Buffer = Image<S>;
     type Scratch = Scratch<S>;
@@ -127,11 +118,7 @@ impl<S: Isa> Kernels for Tuned<S> {
     }
 
     fn pack(&self, plans: &[AffinePlan], flat: &Tensor, to: &mut [Weights<S>], threads: usize) -> Result<()> {
-        with_f32(flat, |flat| {
-            on_threads(flat.len(), threads, |parallel| {
-                for_each(to, parallel, |layer, to| to.pack(self.simd, &plans[layer], flat, parallel));
-            });
-        })
+        weights::pack(self.simd, plans, flat, to, threads)
     }
 
     fn load(&self, inputs: &Tensor, samples: &[usize], shape: Shape, to: &mut Image<S>) -> Result<()> {
@@ -180,8 +167,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         sink: Sink<'_, Image<S>>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let winners = maxima_of.map(|activation| plan.winners(self.simd, activation, &mut scratch.sums));
-        plan.apply(self.simd, winners, flow, from, sink);
+        plan.apply(self.simd, maxima_of, flow, from, sink, &mut scratch.sums);
         Ok(())
     }
 
@@ -194,7 +180,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         sum: &mut Vectors<S>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let sum = sum.sized(plan.panels.total_len());
+        let sum = sum.sized(plan.packing.panels.total_len());
         Operands { simd: self.simd, x: &x.values, c: &c.values, sheets: x.sheets }
             .add(plan, with_bias, sum, scratch);
         Ok(())
@@ -241,7 +227,7 @@ impl<S: Isa> Kernels for Tuned<S> {
             self.simd,
             &scaling,
             x_and_c,
-            sum.sized(scaling.plan.panels.total_len()),
+            sum.sized(scaling.plan.packing.panels.total_len()),
             scratch,
         );
         Ok(())
@@ -277,7 +263,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         c: &Image<S>,
         sum: &mut Vectors<S>,
     ) -> Result<()> {
-        lookup::add_gradient(plan, ids, &tokens, &c.values, sum.sized(plan.panels.total_len()));
+        lookup::add_gradient(plan, ids, &tokens, &c.values, sum.sized(plan.packing.panels.total_len()));
         Ok(())
     }
 
@@ -334,28 +320,11 @@ impl<S: Isa> Kernels for Tuned<S> {
     }
 
     fn drain_into(&self, sum: &mut Vectors<S>, part: &mut Vectors<S>, scale: f64) -> Result<()> {
-        let simd = self.simd;
-        let sum = sum.sized(part.len());
-        vectorised!(simd, {
-            for (sum, part) in sum.iter_mut().zip(part.iter_mut()) {
-                *sum = Lanes(simd, *sum).plus_times(scale as f32, Lanes(simd, *part)).1;
-                *part = Lanes::zero(simd).1;
-            }
-        });
+        weights::drain_into(self.simd, sum, part, scale);
         Ok(())
     }
 
     fn drain_flat(&self, plans: &[AffinePlan], sums: &mut [Vectors<S>], threads: usize) -> Result<Tensor> {
-        let len = plans.last().map_or(0, |plan| plan.layer.bias.end);
-        let mut flat = vec![0.0; len];
-        let mut rest = &mut flat[..];
-        let slices = plans.iter().filter_map(|plan| rest.split_off_mut(..plan.layer.range().len()));
-        let mut layers: Vec<_> = slices.zip(sums).collect();
-        on_threads(len, threads, |parallel| {
-            for_each(&mut layers, parallel, |layer, (flat, sum)| {
-                weights::drain(self.simd, &plans[layer], sum, flat, parallel);
-            });
-        });
-        Ok(Tensor::from_vec(flat, len, &Device::Cpu)?)
+        weights::drain_flat(self.simd, plans, sums, threads)
     }
 }

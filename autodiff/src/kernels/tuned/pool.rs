@@ -47,12 +47,7 @@ impl PoolPlan {
     }
 
     /// For each output, the tap of its first maximum, or of a NaN. The lanes hold integers.
-    pub fn winners<'a, S: Isa>(
-        &self,
-        simd: S,
-        activation: &Image<S>,
-        to: &'a mut Vectors<S>,
-    ) -> &'a [Vector<S>] {
+    fn winners<'a, S: Isa>(&self, simd: S, activation: &Image<S>, to: &'a mut Vectors<S>) -> &'a [Vector<S>] {
         let Geometry { input, output, .. } = self.geometry;
         let (channels, winners) = (input.channels, to.sized(activation.sheets * output.size()));
         vectorised!(simd, {
@@ -81,11 +76,13 @@ impl PoolPlan {
     pub fn apply<S: Isa>(
         &self,
         simd: S,
-        winners: Option<&[Vector<S>]>,
+        maxima_of: Option<&Image<S>>,
         flow: Flow,
         from: &Image<S>,
         sink: Sink<'_, Image<S>>,
+        spare: &mut Vectors<S>,
     ) {
+        let winners = maxima_of.map(|activation| self.winners(simd, activation, spare));
         let Geometry { input, output, window } = self.geometry;
         let (Gather { links, sources }, read, written) =
             if flow == Flow::Forward { (&self.forward, input, output) } else { (&self.back, output, input) };

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::simd::{Isa, Lanes, Vector, vectorised};
 use super::writer::Writer;
 
-/// A stretch of the summation. `a` counts floats and `b` counts vectors.
+/// A stretch of the summation. `a` counts floats, and `b` the values of B.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Run {
     pub a: usize,
@@ -25,14 +25,18 @@ pub(super) struct Column {
     pub out: usize,
 }
 
-/// How the values of A lie in memory.
+/// How the operands lie in memory.
 pub(super) trait Form: Copy {
     /// Whether rows lie side by side in panels of one vector's width. Otherwise they are consecutive vectors.
     const IN_PANELS: bool = false;
     /// Whether A(m, k) is a whole vector. Otherwise it is one float for all lanes.
     const WHOLE_VECTORS: bool = false;
+    /// Whether a value of B is one float for all lanes. Otherwise it is a vector.
+    const SCALARS_OF_B: bool = false;
+    /// The most rows of a tile.
+    const TALLEST: usize = TILE_ROWS;
 
-    /// From one k to the next: floats of A, and vectors of B.
+    /// From one k to the next: floats of A, and values of B.
     fn steps(self, lanes: usize) -> (usize, usize);
 
     /// The float at which a row starts.
@@ -101,6 +105,41 @@ impl Form for ByLane {
     }
 }
 
+/// Vectors of A meet single floats of B. A's steps count vectors, and B's floats.
+#[derive(Clone, Copy)]
+pub(super) struct ScalarsOfB {
+    pub row_step: usize,
+    pub a_step: usize,
+    pub b_step: usize,
+    pub bias: Option<usize>,
+}
+
+impl ScalarsOfB {
+    /// Each row is a stream of its own, and takes a register for its address.
+    pub const MOST_ROWS: usize = 4;
+}
+
+impl Form for ScalarsOfB {
+    const WHOLE_VECTORS: bool = true;
+    const SCALARS_OF_B: bool = true;
+    const TALLEST: usize = Self::MOST_ROWS;
+
+    #[inline(always)]
+    fn steps(self, lanes: usize) -> (usize, usize) {
+        (self.a_step * lanes, self.b_step)
+    }
+
+    #[inline(always)]
+    fn row_start(self, row: usize, lanes: usize) -> usize {
+        row * self.row_step * lanes
+    }
+
+    #[inline(always)]
+    fn bias(self) -> Option<usize> {
+        self.bias
+    }
+}
+
 /// How many vectors ahead A is prefetched, since wide layers stream their weights from main memory. Across the
 /// lanes every run is a stream of its own, and together they would flood the first cache.
 const AHEAD_IN_PANEL: usize = 128;
@@ -152,7 +191,7 @@ impl<S: Isa, F: Form> Product<'_, S, F> {
         }
         let ((a_step, b_step), last) = (self.form.steps(S::LANES), repeat.count - 1);
         let width = if F::WHOLE_VECTORS { S::LANES } else { 1 };
-        let (mut a_end, mut b_end) = (self.form.bias().map_or(0, |bias| bias + 1), 0);
+        let (mut a_end, mut b_end) = (self.form.bias().map_or(0, |bias| bias + width), 0);
         for run in self.runs.iter().filter(|run| run.len > 0) {
             a_end = a_end.max(run.a + (run.len - 1) * a_step + width);
             b_end = b_end.max(run.b + (run.len - 1) * b_step + 1);
@@ -160,7 +199,7 @@ impl<S: Isa, F: Form> Product<'_, S, F> {
         let last_row = last * repeat.a * S::LANES + self.form.row_start(self.rows - 1, S::LANES);
         assert!(a_end == 0 || last_row + a_end <= self.a.len() * S::LANES);
         let limit = Column {
-            b: (self.b.len() + 1).saturating_sub(last * repeat.b + b_end),
+            b: (self.b.len() * S::LANES / floats_of_b::<S, F>() + 1).saturating_sub(last * repeat.b + b_end),
             out: (writer.room() + 1).saturating_sub(last * repeat.out + self.rows),
         };
         let together = if self.rows <= FEW_ROWS { repeat.count } else { 1 };
@@ -179,7 +218,7 @@ impl<S: Isa, F: Form> Checked<'_, S, F> {
             macro_rules! shapes {
                 ($($height:literal: $($width:literal)*;)*) => {
                     match Self::tile_shape(rows.len(), columns.len()) {
-                        $($(($height, $width) if const { $height <= S::LANES && $width <= widest::<S>($height) } => {
+                        $($(($height, $width) if const { $height <= S::LANES && $height <= F::TALLEST && $width <= widest::<S>($height) } => {
                             self.tiles::<$height, $width>(rows.clone(), columns)
                         })*)*
                         (height, width) => unreachable!("no kernel for a {height}×{width} tile"),
@@ -231,10 +270,10 @@ impl<S: Isa, F: Form> Checked<'_, S, F> {
             for round in self.rounds.clone() {
                 let a = product.a.as_ptr().wrapping_add(round * repeat.a).cast::<f32>();
                 for columns in columns {
-                    let (mut b, mut out) = ([product.b.as_ptr(); N], [0; N]);
+                    let (mut b, mut out) = ([product.b.as_ptr().cast::<f32>(); N], [0; N]);
                     for n in 0..N {
                         assert!(columns[n].b < limit.b && columns[n].out < limit.out);
-                        b[n] = b[n].wrapping_add(round * repeat.b + columns[n].b);
+                        b[n] = b[n].wrapping_add((round * repeat.b + columns[n].b) * floats_of_b::<S, F>());
                         out[n] = round * repeat.out + columns[n].out + start;
                     }
                     let mut row = start;
@@ -266,15 +305,16 @@ unsafe fn tile<S: Isa, F: Form, const M: usize, const N: usize>(
     simd: S,
     form: F,
     a: *const f32,
-    b: [*const Vector<S>; N],
+    b: [*const f32; N],
     runs: &[Run],
 ) -> [[Lanes<S>; M]; N] {
-    let ((a_step, b_step), row_step) = (form.steps(S::LANES), if F::IN_PANELS { 1 } else { S::LANES });
+    let ((a_step, b_step), row_step) =
+        (form.steps(S::LANES), if F::IN_PANELS { 1 } else { form.row_start(1, S::LANES) });
     let mut sums = [[Lanes::zero(simd); M]; N];
     if let Some(bias) = form.bias() {
         for m in 0..M {
             // SAFETY: as the caller promises.
-            let bias = Lanes::splat(simd, unsafe { *a.add(bias + m * row_step) });
+            let bias = unsafe { read(simd, a.add(bias + m * row_step), F::WHOLE_VECTORS) };
             for n in 0..N {
                 sums[n][m] = bias;
             }
@@ -297,12 +337,10 @@ unsafe fn tile<S: Isa, F: Form, const M: usize, const N: usize>(
                     // SAFETY: as the caller promises.
                     unsafe {
                         if m == 0 {
-                            right[n].1 = *b[n].add(offset);
+                            right[n] = read(simd, b[n].add(offset * floats_of_b::<S, F>()), !F::SCALARS_OF_B);
                         }
-                        if n == 0 && F::WHOLE_VECTORS {
-                            left[m].1 = a.add(m * row_step).cast::<Vector<S>>().read_unaligned();
-                        } else if n == 0 {
-                            left[m] = Lanes::splat(simd, *a.add(m * row_step));
+                        if n == 0 {
+                            left[m] = read(simd, a.add(m * row_step), F::WHOLE_VECTORS);
                         }
                     }
                     sums[n][m] = sums[n][m].plus_product(left[m], right[n]);
@@ -313,6 +351,24 @@ unsafe fn tile<S: Isa, F: Form, const M: usize, const N: usize>(
         }
     }
     sums
+}
+
+/// A whole vector, or one float in all lanes.
+///
+/// # Safety
+/// That many floats must be there.
+#[inline(always)]
+unsafe fn read<S: Isa>(simd: S, from: *const f32, whole: bool) -> Lanes<S> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        if whole { Lanes(simd, from.cast::<Vector<S>>().read_unaligned()) } else { Lanes::splat(simd, *from) }
+    }
+}
+
+/// The floats in one value of B.
+#[inline(always)]
+const fn floats_of_b<S: Isa, F: Form>() -> usize {
+    if F::SCALARS_OF_B { 1 } else { S::LANES }
 }
 
 /// The most columns with which a tile's sums, its shorter side and one more value fit in the registers.

@@ -24,7 +24,7 @@ pub(super) fn apply<S: Isa>(
     sink: Sink<'_, Image<S>>,
     scratch: &mut Scratch<S>,
 ) {
-    let shape = scaling.plan.layer.geometry.output;
+    let shape = scaling.plan.packing.layer.geometry.output;
     let joined: &mut [f32] = bytemuck::cast_slice_mut(scratch.sums.sized(shape.channels));
     let joined = &mut joined.as_chunks_mut::<2>().0[..shape.channels];
     for (channel, joined) in joined.iter_mut().enumerate() {
@@ -52,7 +52,7 @@ fn gradients<'a, S: Isa>(
     [x, c]: [&Image<S>; 2],
     scratch: &'a mut Scratch<S>,
 ) -> [&'a [Vector<S>]; 2] {
-    let shape = scaling.plan.layer.geometry.output;
+    let shape = scaling.plan.packing.layer.geometry.output;
     let (gammas, betas) = (scratch.inputs.sized(shape.channels), scratch.sums.sized(shape.channels));
     vectorised!(simd, {
         gammas.fill(Lanes::zero(simd).1);

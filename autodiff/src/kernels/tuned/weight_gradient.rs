@@ -132,7 +132,7 @@ impl<S: Isa> Target<'_, S> {
 impl<S: Isa> Operands<'_, S> {
     /// Adds a group's gradient to `sum`, which has the layout of the panels.
     pub fn add(self, plan: &AffinePlan, with_bias: bool, sum: &mut [Vector<S>], scratch: &mut Scratch<S>) {
-        let (GradientPlan { by_lanes, by_units }, panel_len) = (&plan.gradient, plan.panels.len);
+        let (GradientPlan { by_lanes, by_units }, panel_len) = (&plan.gradient, plan.packing.panels.len);
         match &plan.forward.whole {
             Some(whole) => whole.add_gradient(self, sum, scratch),
             None => self.weights(
@@ -142,7 +142,7 @@ impl<S: Isa> Operands<'_, S> {
                 scratch,
             ),
         }
-        if with_bias && !plan.layer.bias.is_empty() {
+        if with_bias && !plan.packing.layer.bias.is_empty() {
             self.biases(plan, &mut Target::Sum { sum, panel_len }, scratch);
         }
     }
@@ -153,7 +153,7 @@ impl<S: Isa> Operands<'_, S> {
         self.biases(plan, &mut Target::Squares(&mut biases), scratch);
         if plan.input.pixels() == 1 && plan.output.pixels() == 1 {
             // ‖c ⊗ x‖² = ‖c‖²·‖x‖².
-            let x = &self.x[..plan.sources.len()];
+            let x = &self.x[..plan.packing.bias_place()];
             vectorised!(simd, { carry(&mut weights, dot(simd, x, x)) });
             weights.iter_mut().zip(&biases).for_each(|(weights, biases)| *weights *= biases);
         } else {
@@ -206,7 +206,7 @@ impl<S: Isa> Operands<'_, S> {
         });
         let sums = &sums[..units];
         for (sums, first) in sums.chunks(S::LANES).zip((0..).step_by(S::LANES)) {
-            target.take(simd, first..first + sums.len(), plan.sources.len(), sums, sums.len());
+            target.take(simd, first..first + sums.len(), plan.packing.bias_place(), sums, sums.len());
         }
     }
 }

@@ -1,0 +1,299 @@
+//! The float32 CPU kernels for one sample at a time. Channels lie in the SIMD lanes.
+//!
+//! An activation is `[pixel][block]` of vectors, each holding a block of channels. Lanes past the last channel
+//! are zero. These kernels serve convolutional networks, whose pooling and ReLUs treat all channels alike.
+
+mod convolution;
+mod scale;
+
+use self::convolution::Convolutions;
+use super::buffer::{Image, Vectors};
+use super::gram::{carry, dot, gram};
+use super::packing::Packing;
+use super::pool::PoolPlan;
+use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
+use super::weights::{self, Weights};
+use super::writer::Writer;
+use crate::kernels::{Convolution, Flow, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
+use crate::tensors::with_f32;
+use crate::{Affine, Error, Geometry, Graph, Ids, Operation, Result, Shape, Smooth, Tensor};
+
+pub(super) struct Single<S>(pub S);
+
+/// Whether these kernels can run a graph, and are of use: dense layers alone are bound by reading their weights.
+pub(super) fn suits(graph: &Graph) -> bool {
+    use Operation::{Affine, Average, Max, Scale};
+    graph.terms().all(|term| matches!(term.operation, Affine(_) | Scale { .. } | Average(_) | Max(_)))
+        && graph.layers().iter().any(|layer| layer.geometry.output.pixels() > 1)
+}
+
+pub(super) struct Scratch<S: Isa> {
+    threads: usize,
+    /// A convolution's results, before they are put in order.
+    staged: Vectors<S>,
+    /// One for each thread.
+    unsummed: Vec<Vectors<S>>,
+    gradient: Vectors<S>,
+}
+
+impl<S: Isa> Default for Scratch<S> {
+    fn default() -> Self {
+        Self { threads: 1, staged: Vectors::default(), unsummed: Vec::new(), gradient: Vectors::default() }
+    }
+}
+
+/// The shape in vectors.
+fn in_blocks(shape: Shape, lanes: usize) -> Shape {
+    Shape { channels: shape.channels.div_ceil(lanes), ..shape }
+}
+
+/// The float that holds each value of a sample, in C×H×W order.
+fn places(shape: Shape, lanes: usize) -> impl Iterator<Item = usize> {
+    let step = shape.channels.next_multiple_of(lanes);
+    (0..shape.channels).flat_map(move |channel| (0..shape.pixels()).map(move |pixel| pixel * step + channel))
+}
+
+impl<S: Isa> Single<S> {
+    fn fill(&self, value: impl Fn(usize) -> f32, shape: Shape, to: &mut Image<S>) {
+        let to: &mut [f32] = bytemuck::cast_slice_mut(to.stacked(in_blocks(shape, S::LANES).size(), 1));
+        to.fill(0.0);
+        places(shape, S::LANES).enumerate().for_each(|(index, place)| to[place] = value(index));
+    }
+
+    /// The squared norms, in the weights and in the biases, of the gradient that `add` adds.
+    fn norms(
+        &self,
+        packing: &Packing,
+        scratch: &mut Scratch<S>,
+        add: impl FnOnce(&mut [Vector<S>], &mut Scratch<S>),
+    ) -> Vec<[f64; 2]> {
+        let (simd, mut memory, mut squares) =
+            (self.0, std::mem::take(&mut scratch.gradient), [[0.0; MAX_LANES]; 2]);
+        let gradient = memory.sized(packing.panels.total_len());
+        gradient.fill(Lanes::zero(simd).1);
+        add(gradient, scratch);
+        vectorised!(simd, {
+            for panel in gradient.chunks(packing.panels.len) {
+                let (weights, biases) = panel.split_at(packing.bias_place());
+                carry(&mut squares[0], dot(simd, weights, weights));
+                carry(&mut squares[1], dot(simd, biases, biases));
+            }
+        });
+        scratch.gradient = memory;
+        vec![squares.map(|lanes| lanes.iter().sum())]
+    }
+}
+
+impl<S: Isa> Kernels for Single<S> {
+    type Buffer = Image<S>;
+    type Scratch = Scratch<S>;
+    type Affine = Convolutions;
+    type Pool = PoolPlan;
+    type Weights = Weights<S>;
+    type Gradient = Vectors<S>;
+
+    const THREADS_ITSELF: bool = false;
+
+    fn group_size(&self, _: &Graph) -> usize {
+        1
+    }
+
+    fn lend_threads(&self, threads: usize, scratch: &mut Scratch<S>) {
+        scratch.threads = threads;
+    }
+
+    fn plan_affine(&self, layer: &Affine) -> Result<Convolutions> {
+        Ok(Convolutions::new(layer, S::LANES))
+    }
+
+    fn plan_pool(&self, geometry: Geometry) -> Result<PoolPlan> {
+        let [input, output] = [geometry.input, geometry.output].map(|shape| in_blocks(shape, S::LANES));
+        Ok(PoolPlan::new(Geometry { input, output, ..geometry }, 1))
+    }
+
+    fn pack(
+        &self,
+        plans: &[Convolutions],
+        flat: &Tensor,
+        to: &mut [Weights<S>],
+        threads: usize,
+    ) -> Result<()> {
+        weights::pack(self.0, plans, flat, to, threads)
+    }
+
+    fn load(&self, inputs: &Tensor, samples: &[usize], shape: Shape, to: &mut Image<S>) -> Result<()> {
+        with_f32(inputs, |inputs| self.fill(|index| inputs[samples[0] * shape.size() + index], shape, to))
+    }
+
+    fn write(&self, values: &[f64], shape: Shape, to: &mut Image<S>) -> Result<()> {
+        self.fill(|index| values[index] as f32, shape, to);
+        Ok(())
+    }
+
+    fn read(&self, from: &Image<S>, shape: Shape, _: usize) -> Result<Vec<f64>> {
+        let from: &[f32] = bytemuck::cast_slice(&from.values);
+        Ok(places(shape, S::LANES).map(|place| from[place].into()).collect())
+    }
+
+    fn convolve(
+        &self,
+        plan: &Convolutions,
+        weights: &Weights<S>,
+        kind: Convolution,
+        from: &Image<S>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let (weights, from) = (&weights.panels, &from.values);
+        match kind {
+            Convolution::Transposed => {
+                plan.backward(weights, from, Writer::new(self.0, sink, plan.input.size()), scratch);
+            }
+            _ => {
+                let writer = Writer::new(self.0, sink, plan.output.size());
+                plan.forward((weights, kind != Convolution::Linear), from, writer, scratch);
+            }
+        }
+        Ok(())
+    }
+
+    fn pool(
+        &self,
+        plan: &PoolPlan,
+        maxima_of: Option<&Image<S>>,
+        flow: Flow,
+        from: &Image<S>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        plan.apply(self.0, maxima_of, flow, from, sink, &mut scratch.staged);
+        Ok(())
+    }
+
+    fn add_gradient(
+        &self,
+        plan: &Convolutions,
+        x: &Image<S>,
+        c: &Image<S>,
+        with_bias: bool,
+        sum: &mut Vectors<S>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        plan.add_gradient(self.0, [x, c], with_bias, sum.sized(plan.packing.panels.total_len()), scratch);
+        Ok(())
+    }
+
+    fn gradient_norms(
+        &self,
+        plan: &Convolutions,
+        x: &Image<S>,
+        c: &Image<S>,
+        _: usize,
+        scratch: &mut Scratch<S>,
+    ) -> Result<Vec<[f64; 2]>> {
+        Ok(self.norms(&plan.packing, scratch, |sum, scratch| {
+            plan.add_gradient(self.0, [x, c], true, sum, scratch)
+        }))
+    }
+
+    fn scale(
+        &self,
+        scaling: Scaling<'_, Self>,
+        weights: &Weights<S>,
+        x: &Image<S>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        scale::apply(self.0, &scaling, weights, x, sink, &mut scratch.staged);
+        Ok(())
+    }
+
+    fn add_scale_gradient(
+        &self,
+        scaling: Scaling<'_, Self>,
+        x_and_c: [&Image<S>; 2],
+        sum: &mut Vectors<S>,
+        _: &mut Scratch<S>,
+    ) -> Result<()> {
+        scale::add_gradient(self.0, &scaling, x_and_c, sum.sized(scaling.plan.packing.panels.total_len()));
+        Ok(())
+    }
+
+    fn scale_gradient_norms(
+        &self,
+        scaling: Scaling<'_, Self>,
+        x_and_c: [&Image<S>; 2],
+        _: usize,
+        scratch: &mut Scratch<S>,
+    ) -> Result<Vec<[f64; 2]>> {
+        Ok(self.norms(&scaling.plan.packing, scratch, |sum, _| {
+            scale::add_gradient(self.0, &scaling, x_and_c, sum)
+        }))
+    }
+
+    fn gram(&self, buffers: &[Image<S>], shape: Shape, _: usize) -> Result<Vec<f64>> {
+        let (by_lane, entries) =
+            (gram(self.0, buffers, in_blocks(shape, S::LANES).size(), S::LANES), buffers.len().pow(2));
+        Ok((0..entries).map(|entry| by_lane[entry..].iter().step_by(entries).sum()).collect())
+    }
+
+    fn drain_into(&self, sum: &mut Vectors<S>, part: &mut Vectors<S>, scale: f64) -> Result<()> {
+        weights::drain_into(self.0, sum, part, scale);
+        Ok(())
+    }
+
+    fn drain_flat(&self, plans: &[Convolutions], sums: &mut [Vectors<S>], threads: usize) -> Result<Tensor> {
+        weights::drain_flat(self.0, plans, sums, threads)
+    }
+
+    // No graph that `suits` asks for the rest.
+
+    fn look_up(
+        &self,
+        _: &Convolutions,
+        _: &Weights<S>,
+        _: Ids,
+        _: Tokens<'_, Image<S>>,
+        _: Sink<'_, Image<S>>,
+    ) -> Result<()> {
+        Err(Error::NotTunable)
+    }
+
+    fn add_look_up_gradient(
+        &self,
+        _: &Convolutions,
+        _: Ids,
+        _: Tokens<'_, Image<S>>,
+        _: &Image<S>,
+        _: &mut Vectors<S>,
+    ) -> Result<()> {
+        Err(Error::NotTunable)
+    }
+
+    fn shift(&self, _: Shift, _: &Image<S>, _: Sink<'_, Image<S>>) -> Result<()> {
+        Err(Error::NotTunable)
+    }
+
+    fn attend(
+        &self,
+        _: Heads,
+        _: Side,
+        _: [&Image<S>; 2],
+        _: Sink<'_, Image<S>>,
+        _: &mut Scratch<S>,
+    ) -> Result<()> {
+        Err(Error::NotTunable)
+    }
+
+    fn smooth(
+        &self,
+        _: Smooth,
+        _: (&Image<S>, Shape),
+        _: Step<&Image<S>>,
+        _: Tokens<'_, Image<S>>,
+        _: Sink<'_, Image<S>>,
+        _: &mut Scratch<S>,
+    ) -> Result<()> {
+        Err(Error::NotTunable)
+    }
+}
