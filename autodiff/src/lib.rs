@@ -27,6 +27,7 @@ pub mod random;
 pub mod self_test;
 pub mod tensors;
 pub mod tokens;
+mod updates;
 
 pub use backend::{Backend, InstructionSet};
 pub use candle_core::{self as candle, DType, Device, Tensor};

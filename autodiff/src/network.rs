@@ -54,6 +54,11 @@ impl Network {
         self.threads = threads.max(1);
     }
 
+    /// The most threads that a pass uses.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
     /// The architecture.
     pub fn graph(&self) -> &Arc<Graph> {
         &self.graph
@@ -66,10 +71,13 @@ impl Network {
 
     /// Replaces the parameters with a copy of the given ones.
     pub fn set_parameters(&mut self, parameters: &Tensor) -> Result<()> {
-        self.graph.check_flat("the parameter vector", parameters)?;
-        // The old vector is freed first, so that the copy takes its memory and not fresh pages at every step.
-        self.parameters = tensors::like(parameters, &self.parameters)?;
-        self.parameters = self.parameters.copy()?;
+        self.take_parameters(parameters.detach().force_contiguous()?)
+    }
+
+    /// Replaces the parameters without a copy, so nothing may change them in place afterwards.
+    pub fn take_parameters(&mut self, parameters: Tensor) -> Result<()> {
+        self.graph.check_flat("the parameter vector", &parameters)?;
+        self.parameters = tensors::like(&parameters, &self.parameters)?;
         self.runners.announce(&self.parameters, self.threads)
     }
 

@@ -75,8 +75,13 @@ impl Descent {
                     if batches.weight_decay > 0.0 {
                         scale_and_add(&mut gradient.vector, 1.0, batches.weight_decay, &state.parameters)?;
                     }
-                    settings.optimiser.step(state, &gradient.vector, batches.rate, batches.momentum)?;
-                    network.set_parameters(&state.parameters)?;
+                    settings.optimiser.step(
+                        state,
+                        gradient.vector,
+                        [batches.rate, batches.momentum],
+                        network.threads(),
+                    )?;
+                    network.take_parameters(state.parameters.clone())?;
                 }
                 Ok(mean)
             }

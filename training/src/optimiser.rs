@@ -1,6 +1,6 @@
 //! The rules that turn a gradient into a step.
 
-use lip_autodiff::tensors::{self, scale_and_add};
+use lip_autodiff::tensors::{self, Updates};
 use serde::{Deserialize, Serialize};
 
 use crate::{Checkpoint, Error, Network, Result, Tensor};
@@ -53,24 +53,29 @@ impl Optimiser {
         })
     }
 
-    /// Takes one step. The state's tensors change in place, so they must be shared with nobody.
+    /// Takes one step. The moments change in place, so they must be shared with nobody. The new parameters take
+    /// the gradient's memory, which leaves the old ones as they are for those who hold them.
     pub(crate) fn step(
         self,
         state: &mut Checkpoint,
-        gradient: &Tensor,
-        rate: f64,
-        momentum: f64,
+        mut gradient: Tensor,
+        [rate, momentum]: [f64; 2],
+        threads: usize,
     ) -> Result<()> {
-        let Checkpoint { steps, parameters, velocity, squares, .. } = state;
+        let (Checkpoint { steps, parameters, velocity, squares, .. }, updates) = (state, Updates { threads });
         *steps += 1;
-        let (Self::Adam { beta2 }, Some(squares)) = (self, squares) else {
-            scale_and_add(velocity, momentum, 1.0, gradient)?;
-            return Ok(scale_and_add(parameters, 1.0, -rate, velocity)?);
-        };
-        scale_and_add(velocity, momentum, 1.0 - momentum, gradient)?;
-        tensors::scale_and_add_square(squares, beta2, 1.0 - beta2, gradient)?;
-        let [first, second] = [momentum, beta2].map(|decay| 1.0 - decay.powf(*steps as f64));
-        let (scale, epsilon) = (-rate * second.sqrt() / first, Self::EPSILON * second.sqrt());
-        Ok(tensors::add_normalised(parameters, scale, [velocity, squares], epsilon)?)
+        if let (Self::Adam { beta2 }, Some(squares)) = (self, squares) {
+            updates.scale_and_add(velocity, momentum, 1.0 - momentum, &gradient)?;
+            updates.scale_and_add_square(squares, beta2, 1.0 - beta2, &gradient)?;
+            let [first, second] = [momentum, beta2].map(|decay| 1.0 - decay.powf(*steps as f64));
+            let (scale, epsilon) = (-rate * second.sqrt() / first, Self::EPSILON * second.sqrt());
+            updates.set_normalised(&mut gradient, scale, [velocity, squares], epsilon)?;
+            updates.scale_and_add(&mut gradient, 1.0, 1.0, parameters)?;
+        } else {
+            updates.scale_and_add(velocity, momentum, 1.0, &gradient)?;
+            updates.set_moved(&mut gradient, parameters, -rate, velocity)?;
+        }
+        *parameters = gradient;
+        Ok(())
     }
 }

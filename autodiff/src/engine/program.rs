@@ -111,10 +111,12 @@ impl<K: Kernels> Runner for Program<K> {
         }
         let direction = pass.direction.map(|_| &memory.direction[..]);
         let total = Mutex::new((&mut memory.sum, false));
+        // Only a group that no other waits for may use more threads: while rayon waits for them, it could start
+        // that other group on the same stack.
         let finished = schedule::run(&mut memory.workspaces[..workers], groups, |space, turn| {
             let samples = &samples[turn.index() * size..samples.len().min((turn.index() + 1) * size)];
             let site = Site { program: self, plan: &plan };
-            self.kernels.lend_threads(threads / workers, &mut space.scratch);
+            self.kernels.lend_threads(if workers == 1 { threads } else { 1 }, &mut space.scratch);
             self.kernels.load(pass.inputs, samples, plan.graph.input_shape(), &mut space.values[0])?;
             site.evaluate(space, pass.masks)?;
             let mut tape = Tape::new(site, space, samples, direction);
@@ -128,8 +130,9 @@ impl<K: Kernels> Runner for Program<K> {
             }
             let (sum, used) = &mut *total.lock().unwrap_or_else(PoisonError::into_inner);
             *used = true;
+            let idle = if turn.index() + 1 == groups { threads } else { 1 };
             for (sum, part) in sum.iter_mut().zip(&mut space.sum) {
-                self.kernels.drain_into(sum, part, scale)?;
+                self.kernels.drain_into(sum, part, scale, idle)?;
             }
             Ok(true)
         })?;

@@ -31,7 +31,7 @@ pub(crate) trait Kernels: Send + Sync + Sized + 'static {
     /// The most samples in a group.
     fn group_size(&self, graph: &Graph) -> usize;
 
-    /// Lets each kernel that works in `scratch` use so many threads: those that no other group needs.
+    /// Lets each kernel that works in `scratch` use so many threads.
     fn lend_threads(&self, _threads: usize, _scratch: &mut Self::Scratch) {}
 
     fn plan_affine(&self, layer: &Affine) -> Result<Self::Affine>;
@@ -171,7 +171,13 @@ pub(crate) trait Kernels: Send + Sync + Sized + 'static {
     fn gram(&self, buffers: &[Self::Buffer], shape: Shape, rows: usize) -> Result<Vec<f64>>;
 
     /// sum += scale·part, leaving `part` zero.
-    fn drain_into(&self, sum: &mut Self::Gradient, part: &mut Self::Gradient, scale: f64) -> Result<()>;
+    fn drain_into(
+        &self,
+        sum: &mut Self::Gradient,
+        part: &mut Self::Gradient,
+        scale: f64,
+        threads: usize,
+    ) -> Result<()>;
 
     /// Every layer's sum as one flat vector, leaving the sums zero.
     fn drain_flat(

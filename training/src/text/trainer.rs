@@ -107,12 +107,12 @@ impl TextTrainer {
             TokenLoss::new(network, &batches[order[state.steps % order.len()]], settings.smoothing)?
                 .gradient()?;
         let rate = settings.rate_at(state.steps + 1);
-        settings.optimiser.step(state, &gradient.vector, rate, settings.momentum)?;
+        settings.optimiser.step(state, gradient.vector, [rate, settings.momentum], network.threads())?;
         if !(gradient.loss + tensors::dot(&state.parameters, &state.parameters)?).is_finite() {
             return Err(Error::Diverged { epoch: state.epoch + 1 });
         }
         state.epoch = state.steps / batches.len();
-        network.set_parameters(&state.parameters)?;
+        network.take_parameters(state.parameters.clone())?;
         Ok(Summary { loss: gradient.loss, error: gradient.error })
     }
 

@@ -375,7 +375,7 @@ impl Kernels for CandleKernels {
         tensors::to_host(&batch_product(&stacked, &stacked.t()?)?)
     }
 
-    fn drain_into(&self, sum: &mut Weights, part: &mut Weights, scale: f64) -> Result<()> {
+    fn drain_into(&self, sum: &mut Weights, part: &mut Weights, scale: f64, _: usize) -> Result<()> {
         sum.iter_mut()
             .zip(part)
             .try_for_each(|(sum, part)| part.take().map_or(Ok(()), |part| add_to(sum, (part * scale)?)))

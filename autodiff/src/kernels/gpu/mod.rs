@@ -381,7 +381,7 @@ impl Kernels for GpuKernels {
         sums::gram(&self.queue, buffers, shape, rows)
     }
 
-    fn drain_into(&self, sum: &mut Gradient, part: &mut Gradient, scale: f64) -> Result<()> {
+    fn drain_into(&self, sum: &mut Gradient, part: &mut Gradient, scale: f64, _: usize) -> Result<()> {
         if !std::mem::take(&mut part.written) {
             return Ok(());
         }

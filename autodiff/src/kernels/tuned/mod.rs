@@ -23,6 +23,7 @@ mod sheets;
 mod simd;
 mod single;
 mod smooth;
+mod sums;
 mod threads;
 mod weight_gradient;
 mod weights;
@@ -36,6 +37,7 @@ use self::buffer::{Image, Vectors};
 use self::pool::PoolPlan;
 use self::simd::{Isa, Lanes, vectorised};
 use self::single::Single;
+use self::sums::Sum;
 use self::weight_gradient::Operands;
 use self::weights::Weights;
 use self::writer::Writer;
@@ -100,8 +102,7 @@ impl<S: Isa> Kernels for Tuned<S> {
     type Affine = AffinePlan;
     type Pool = PoolPlan;
     type Weights = Weights<S>;
-    /// In the layout of the panels, or empty.
-    type Gradient = Vectors<S>;
+    type Gradient = Sum<S>;
 
     const THREADS_ITSELF: bool = false;
 
@@ -177,10 +178,10 @@ impl<S: Isa> Kernels for Tuned<S> {
         x: &Image<S>,
         c: &Image<S>,
         with_bias: bool,
-        sum: &mut Vectors<S>,
+        sum: &mut Sum<S>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let sum = sum.sized(plan.packing.panels.total_len());
+        let sum = sum.panels(&plan.packing);
         Operands { simd: self.simd, x: &x.values, c: &c.values, sheets: x.sheets }
             .add(plan, with_bias, sum, scratch);
         Ok(())
@@ -220,16 +221,10 @@ impl<S: Isa> Kernels for Tuned<S> {
         &self,
         scaling: Scaling<'_, Self>,
         x_and_c: [&Image<S>; 2],
-        sum: &mut Vectors<S>,
+        sum: &mut Sum<S>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        scale::add_gradient(
-            self.simd,
-            &scaling,
-            x_and_c,
-            sum.sized(scaling.plan.packing.panels.total_len()),
-            scratch,
-        );
+        scale::add_gradient(self.simd, &scaling, x_and_c, sum.panels(&scaling.plan.packing), scratch);
         Ok(())
     }
 
@@ -261,9 +256,9 @@ impl<S: Isa> Kernels for Tuned<S> {
         ids: Ids,
         tokens: Tokens<'_, Image<S>>,
         c: &Image<S>,
-        sum: &mut Vectors<S>,
+        sum: &mut Sum<S>,
     ) -> Result<()> {
-        lookup::add_gradient(plan, ids, &tokens, &c.values, sum.sized(plan.packing.panels.total_len()));
+        lookup::add_gradient(plan, ids, &tokens, &c.values, sum.panels(&plan.packing));
         Ok(())
     }
 
@@ -319,12 +314,12 @@ impl<S: Isa> Kernels for Tuned<S> {
         Ok(gram::gram(self.simd, buffers, shape.size(), rows))
     }
 
-    fn drain_into(&self, sum: &mut Vectors<S>, part: &mut Vectors<S>, scale: f64) -> Result<()> {
-        weights::drain_into(self.simd, sum, part, scale);
+    fn drain_into(&self, sum: &mut Sum<S>, part: &mut Sum<S>, scale: f64, threads: usize) -> Result<()> {
+        sum.take(self.simd, part, scale as f32, threads);
         Ok(())
     }
 
-    fn drain_flat(&self, plans: &[AffinePlan], sums: &mut [Vectors<S>], threads: usize) -> Result<Tensor> {
-        weights::drain_flat(self.simd, plans, sums, threads)
+    fn drain_flat(&self, plans: &[AffinePlan], sums: &mut [Sum<S>], threads: usize) -> Result<Tensor> {
+        sums::drain_flat(self.simd, plans, sums, threads)
     }
 }

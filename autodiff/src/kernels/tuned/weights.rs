@@ -1,12 +1,12 @@
-//! Between the flat vector's order and the kernels' panels.
+//! From the flat vector's order to the kernels' panels.
 
 use super::buffer::Vectors;
 use super::packing::Packing;
-use super::simd::{Isa, Lanes, MAX_LANES, Vector, load, store, vectorised};
+use super::simd::{Isa, Lanes, MAX_LANES, Vector, load, vectorised};
 use super::threads::{for_each, on_threads};
 use super::winograd::{WholeImage, panel_len, transform_panel};
 use crate::tensors::with_f32;
-use crate::{Device, Result, Tensor};
+use crate::{Result, Tensor};
 
 /// A layer's plan, as far as its weights are concerned.
 pub(super) trait Packed: Sync {
@@ -95,64 +95,5 @@ fn units_to_lanes<S: Isa>(simd: S, weights: &[f32], places: &[Option<usize>], pa
                 }
             }
         }
-    });
-}
-
-/// sum += scale·part, leaving `part` zero.
-pub(super) fn drain_into<S: Isa>(simd: S, sum: &mut Vectors<S>, part: &mut [Vector<S>], scale: f64) {
-    let sum = sum.sized(part.len());
-    vectorised!(simd, {
-        for (sum, part) in sum.iter_mut().zip(part.iter_mut()) {
-            *sum = Lanes(simd, *sum).plus_times(scale as f32, Lanes(simd, *part)).1;
-            *part = Lanes::zero(simd).1;
-        }
-    });
-}
-
-/// Every layer's sum as one flat vector, leaving the sums zero.
-pub(super) fn drain_flat<S: Isa>(
-    simd: S,
-    plans: &[impl Packed],
-    sums: &mut [Vectors<S>],
-    threads: usize,
-) -> Result<Tensor> {
-    let len = plans.last().map_or(0, |plan| plan.packing().layer.bias.end);
-    let mut flat = vec![0.0; len];
-    let mut rest = &mut flat[..];
-    let slices = plans.iter().filter_map(|plan| rest.split_off_mut(..plan.packing().layer.range().len()));
-    let mut layers: Vec<_> = slices.zip(sums).collect();
-    on_threads(len, threads, |parallel| {
-        for_each(&mut layers, parallel, |layer, (flat, sum)| {
-            drain(simd, plans[layer].packing(), sum, flat, parallel);
-        });
-    });
-    Ok(Tensor::from_vec(flat, len, &Device::Cpu)?)
-}
-
-/// Moves a gradient in the layout of the panels to the layer's zeroed part of a flat vector.
-fn drain<S: Isa>(simd: S, plan: &Packing, sum: &mut [Vector<S>], flat: &mut [f32], parallel: bool) {
-    let (fan_in, panel_len) = (plan.layer.fan_in(), plan.panels.len);
-    let (weights, biases) = flat.split_at_mut(plan.layer.weight.len());
-    for (biases, panel) in biases.chunks_mut(S::LANES).zip(sum.chunks(panel_len)) {
-        biases.copy_from_slice(&Lanes(simd, panel[panel_len - 1]).values()[..biases.len()]);
-    }
-    let mut panels: Vec<_> = weights.chunks_mut(S::LANES * fan_in).zip(sum.chunks_mut(panel_len)).collect();
-    for_each(&mut panels, parallel, |_, (weights, panel)| {
-        vectorised!(simd, {
-            for (block, places) in plan.places.chunks(S::LANES).enumerate() {
-                let mut rows = [Lanes::zero(simd).1; MAX_LANES];
-                for (index, row) in rows[..S::LANES].iter_mut().enumerate() {
-                    if let Some(&Some(place)) = places.get(index) {
-                        *row = panel[place];
-                    }
-                }
-                for (unit, &row) in simd.transpose(rows)[..S::LANES].iter().enumerate() {
-                    if let Some(to) = weights.get_mut(unit * fan_in + block * S::LANES..(unit + 1) * fan_in) {
-                        store(simd, to, row);
-                    }
-                }
-            }
-            panel.fill(Lanes::zero(simd).1);
-        });
     });
 }

@@ -12,6 +12,7 @@ use super::gram::{carry, dot, gram};
 use super::packing::Packing;
 use super::pool::PoolPlan;
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
+use super::sums::{self, Sum};
 use super::weights::{self, Weights};
 use super::writer::Writer;
 use crate::kernels::{Convolution, Flow, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
@@ -90,7 +91,7 @@ impl<S: Isa> Kernels for Single<S> {
     type Affine = Convolutions;
     type Pool = PoolPlan;
     type Weights = Weights<S>;
-    type Gradient = Vectors<S>;
+    type Gradient = Sum<S>;
 
     const THREADS_ITSELF: bool = false;
 
@@ -176,10 +177,10 @@ impl<S: Isa> Kernels for Single<S> {
         x: &Image<S>,
         c: &Image<S>,
         with_bias: bool,
-        sum: &mut Vectors<S>,
+        sum: &mut Sum<S>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        plan.add_gradient(self.0, [x, c], with_bias, sum.sized(plan.packing.panels.total_len()), scratch);
+        plan.add_gradient(self.0, [x, c], with_bias, sum.panels(&plan.packing), scratch);
         Ok(())
     }
 
@@ -212,10 +213,10 @@ impl<S: Isa> Kernels for Single<S> {
         &self,
         scaling: Scaling<'_, Self>,
         x_and_c: [&Image<S>; 2],
-        sum: &mut Vectors<S>,
+        sum: &mut Sum<S>,
         _: &mut Scratch<S>,
     ) -> Result<()> {
-        scale::add_gradient(self.0, &scaling, x_and_c, sum.sized(scaling.plan.packing.panels.total_len()));
+        scale::add_gradient(self.0, &scaling, x_and_c, sum.panels(&scaling.plan.packing));
         Ok(())
     }
 
@@ -237,13 +238,13 @@ impl<S: Isa> Kernels for Single<S> {
         Ok((0..entries).map(|entry| by_lane[entry..].iter().step_by(entries).sum()).collect())
     }
 
-    fn drain_into(&self, sum: &mut Vectors<S>, part: &mut Vectors<S>, scale: f64) -> Result<()> {
-        weights::drain_into(self.0, sum, part, scale);
+    fn drain_into(&self, sum: &mut Sum<S>, part: &mut Sum<S>, scale: f64, threads: usize) -> Result<()> {
+        sum.take(self.0, part, scale as f32, threads);
         Ok(())
     }
 
-    fn drain_flat(&self, plans: &[Convolutions], sums: &mut [Vectors<S>], threads: usize) -> Result<Tensor> {
-        weights::drain_flat(self.0, plans, sums, threads)
+    fn drain_flat(&self, plans: &[Convolutions], sums: &mut [Sum<S>], threads: usize) -> Result<Tensor> {
+        sums::drain_flat(self.0, plans, sums, threads)
     }
 
     // No graph that `suits` asks for the rest.
@@ -265,7 +266,7 @@ impl<S: Isa> Kernels for Single<S> {
         _: Ids,
         _: Tokens<'_, Image<S>>,
         _: &Image<S>,
-        _: &mut Vectors<S>,
+        _: &mut Sum<S>,
     ) -> Result<()> {
         Err(Error::NotTunable)
     }
