@@ -30,12 +30,18 @@ def run(*command: object) -> None:
 
 
 def running_losses(
-    forward: networks.Forward, params: networks.Params, data: dict[str, Tensor], settings: dict[str, Any]
+    forward: networks.Forward,
+    params: networks.Params,
+    data: dict[str, Tensor],
+    settings: dict[str, Any],
+    fused: bool = False,
 ) -> Iterator[float]:
     weights = [tensor.requires_grad_() for tensor in params.values()]
     rate, momentum = settings["rate"], settings["momentum"]
-    is_sgd = settings["optimiser"] == "sgd"
-    optimiser = torch.optim.SGD(weights, rate, momentum) if is_sgd else torch.optim.Adam(weights, rate)
+    if settings["optimiser"] == "sgd":
+        optimiser = torch.optim.SGD(weights, rate, momentum, fused=fused)
+    else:
+        optimiser = torch.optim.Adam(weights, rate, fused=fused)
     warmup = torch.optim.lr_scheduler.LinearLR(optimiser, 0.1, total_iters=settings["warmup_epochs"])
     for order in data["order"]:
         total = 0.0

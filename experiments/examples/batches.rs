@@ -1,4 +1,4 @@
-//! Writes what a run with seed 0 trains on, so that `peer/referee.py` can train on the same in PyTorch.
+//! Writes what a run with seed 0 trains on, so that the scripts in `peer/` can train on the same in PyTorch.
 
 use std::path::PathBuf;
 
@@ -15,11 +15,17 @@ struct Arguments {
     epochs: usize,
     /// Gets the inputs `x`, the noisy labels `y`, and each epoch's `order` of the samples
     out: PathBuf,
+    #[arg(long)]
+    train_size: Option<usize>,
 }
 
 fn main() -> Result<()> {
-    let Arguments { data, data_dir, noise, epochs, out } = Arguments::parse();
-    let train = data.load(data_dir)?.with_label_noise(noise, 0)?.train;
+    let Arguments { data, data_dir, noise, epochs, out, train_size } = Arguments::parse();
+    let data = data.load(data_dir)?;
+    let train = train_size
+        .map_or(Ok(data.clone()), |count| data.with_train_size(count))?
+        .with_label_noise(noise, 0)?
+        .train;
     let order =
         (0..epochs).flat_map(|epoch| epoch_order(train.count(), 0, epoch)).map(|sample| sample as i64);
     let named = [
