@@ -3,7 +3,7 @@
 
     compare.py [TABLE or CASE...] [--write] [--lip target/debug/lip] [--device cuda]
 
-The tables are core, jobs, odd, samples and transformers; without a name, it makes all but the last.
+The tables are core, jobs, odd, many, single and transformers; without a name, it makes all but the last.
 The cases are those of timings.py. `sweep:NETWORK:FIRST-LAST` is one training step of each width: ours side by side,
 and PyTorch's one after another.
 """
@@ -24,6 +24,7 @@ from typing import Any
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 NETWORKS = [f"convnet:{width}" for width in (1, 4, 14, 32, 64)] + ["resnet18:5", "resnet18:16"]
+SINGLE_SAMPLE_NETWORKS = ["convnet:14", "convnet:53", "resnet18:3", "resnet18:16", "resnet18:61"]
 # `torch.compile` takes most of a run's time, so by default only these try it.
 COMPILED_TABLES = ("core", "transformers", "cases")
 MEGABYTES_PER_MAXRSS = 1e-6 if sys.platform == "darwin" else 1024e-6
@@ -49,9 +50,9 @@ def tables(seed: int) -> dict[str, list[str]]:
         "core": grid("train lipschitz", NETWORKS),
         "jobs": grid("evaluate hvp", NETWORKS) + grid("trace noise", ["convnet:14", "resnet18:5"]),
         "odd": list(odd_cases(seed)),
-        "samples": grid(
-            "train evaluate lipschitz", ["convnet:14:10:32:1", "resnet18:16:10:32:1", "convnet:5:10:8:50000"]
-        ),
+        "many": grid("train evaluate lipschitz", ["convnet:5:10:8:50000"]),
+        "single": grid("train evaluate lipschitz", [f"{network}:10:32:1" for network in SINGLE_SAMPLE_NETWORKS])
+        + grid("hvp trace noise", ["convnet:14:10:32:1", "resnet18:16:10:32:1"]),
         "transformers": [*grid("train lipschitz hvp", ["vit:12", "vit:48", "vit:192"]), "train:translation:64"],
     }
 
@@ -129,7 +130,7 @@ def write(name: str, lines: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", default=["core", "jobs", "odd", "samples"], metavar="TABLE or CASE")
+    parser.add_argument("names", nargs="*", default=["core", "jobs", "odd", "many", "single"], metavar="TABLE or CASE")
     parser.add_argument("--write", action="store_true", help="replace the tables in docs/benchmarks.md")
     parser.add_argument("--lip", default="target/debug/lip")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"], help="cuda is the first GPU")

@@ -7,14 +7,12 @@ use crate::kernels::gpu::GpuKernels;
 use crate::kernels::{CandleKernels, tuned};
 use crate::{Error, Graph, Result, Tensor, gpu, self_test, tensors};
 
-/// The most values for one sample with which `Backend::Auto` takes the tuned kernels: 512 MB for a thread.
-const MOST_TUNED_ACTIVATIONS: usize = 1 << 23;
-
 /// Which kernels run a network.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
     /// For float32, the tuned kernels or the GPU's. For float64, candle's. On the CPU, a network that stores over
-    /// 2²³ values for one sample takes candle's too, since the tuned ones hold 16 samples on every thread.
+    /// 2²³ values for one sample takes candle's too, unless it is convolutional: for the others, the tuned
+    /// kernels hold 16 samples on every thread.
     /// A GPU first has to pass a short [`self_test`], once in a process.
     #[default]
     Auto,
@@ -66,7 +64,7 @@ impl Backend {
             self_test::require_once(parameters.device())?;
         }
         match self {
-            Self::Auto if tunable && graph.at_usual_length().activation_count() <= MOST_TUNED_ACTIVATIONS => {
+            Self::Auto if tunable && tuned::fits(graph) => {
                 Self::Tuned(InstructionSet::best()).compile(graph, parameters)
             }
             Self::Auto if gpu::suits(parameters) => Self::Gpu { batch_size: None }.compile(graph, parameters),

@@ -18,7 +18,7 @@ pub enum Preset {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Part {
-    /// The ConvNets and ResNets of most figures
+    /// The networks of most figures
     #[default]
     Main,
     /// Figure 1's Vision Transformer

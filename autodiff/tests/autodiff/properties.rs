@@ -163,6 +163,19 @@ fn one_sample_through_wide_layers_matches_the_reference_on_any_threads() {
     assert_same_bits(&graph, 1, 0, 3);
 }
 
+/// Over 2²³ values for one sample, so that the samples go through one at a time.
+#[test]
+fn a_batch_through_a_large_network_matches_the_reference() {
+    let (mut builder, x) = GraphBuilder::new(Shape::new(2, 64, 64)).unwrap();
+    let x = builder.conv("conv", x, Conv::new(2050, 1)).unwrap();
+    let logits = builder.global_average_pool(x).unwrap();
+    let graph = builder.finish(logits).unwrap();
+    let (parameters, examples) = (weights(&graph, 0), examples(&graph, 5, 0));
+    let [got, want] = [Network::new(graph.clone(), &parameters).unwrap(), reference(&graph, &parameters)]
+        .map(|network| host(&network.gradient(&examples, Loss::Squared).unwrap().vector));
+    assert_close("gradient", &got, &want, 1e-4);
+}
+
 /// Few samples and many have kernels of their own, and each set its own copy of the weights.
 #[test]
 fn new_parameters_reach_passes_of_every_size() {

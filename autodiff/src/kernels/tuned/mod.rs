@@ -46,6 +46,14 @@ use crate::engine::{Program, Runners};
 use crate::tensors::with_f32;
 use crate::{Affine, Geometry, Graph, Ids, InstructionSet, Masks, Result, Shape, Smooth, Tensor};
 
+/// The most values for one sample with which samples go in the lanes: 512 MB for a thread.
+const MOST_ACTIVATIONS: usize = 1 << 23;
+
+/// Whether these kernels run a graph in bounded memory.
+pub(crate) fn fits(graph: &Graph) -> bool {
+    single::suits(graph) || graph.at_usual_length().activation_count() <= MOST_ACTIVATIONS
+}
+
 /// Plans a graph for one instruction set.
 type Compiler = Box<dyn FnOnce(&Arc<Graph>, &Tensor) -> Result<Runners>>;
 
@@ -53,11 +61,12 @@ type Compiler = Box<dyn FnOnce(&Arc<Graph>, &Tensor) -> Result<Runners>>;
 pub(crate) fn find(set: InstructionSet) -> Option<Compiler> {
     fn compiler<S: Isa>(simd: S) -> Compiler {
         Box::new(move |graph, model| {
-            let sheets = sheets::count(graph, S::LANES);
-            let runners = Runners::new(Program::new(Tuned { simd, sheets }, graph, model)?);
+            let many = || Program::new(Tuned { simd, sheets: sheets::count(graph, S::LANES) }, graph, model);
+            let one = || Program::new(Single(simd), graph, model);
             Ok(match single::suits(graph) {
-                true => runners.with_few(S::LANES / 4, Program::new(Single(simd), graph, model)?),
-                false => runners,
+                false => Runners::new(many()?),
+                true if graph.activation_count() > MOST_ACTIVATIONS => Runners::new(one()?),
+                true => Runners::new(many()?).with_few(S::LANES / 4, one()?),
             })
         })
     }
