@@ -104,6 +104,21 @@ pub fn tensor_from_bytes(number: Number, dims: &[usize], bytes: &[u8]) -> Result
 
 /// The tensors of a safetensors file, on the CPU. A file from [`write_tensors`] must match its checksum.
 pub fn read_tensors(path: &Path) -> Result<HashMap<String, Tensor>> {
+    with_checked(path, |file| {
+        file.iter()
+            .map(|(name, view)| {
+                Ok((name.into(), tensor_from_bytes(view.dtype(), view.shape(), view.data())?))
+            })
+            .collect()
+    })
+}
+
+/// Checks a safetensors file's layout and checksum, as [`read_tensors`] does, without making its tensors.
+pub fn check_tensors(path: &Path) -> Result<()> {
+    with_checked(path, |_| Ok(()))
+}
+
+fn with_checked<T>(path: &Path, read: impl FnOnce(SafeTensors<'_>) -> Result<T>) -> Result<T> {
     if Format::of(path)? != Format::Safetensors {
         return Err(Error::Format(SafeTensorError::InvalidHeaderLength));
     }
@@ -117,9 +132,7 @@ pub fn read_tensors(path: &Path) -> Result<HashMap<String, Tensor>> {
     if stated.is_some_and(|stated| *stated != checksum(&file.iter().collect())) {
         return Err(Error::Checksum);
     }
-    file.iter()
-        .map(|(name, view)| Ok((name.into(), tensor_from_bytes(view.dtype(), view.shape(), view.data())?)))
-        .collect()
+    read(file)
 }
 
 fn invalid(reason: String) -> Error {

@@ -27,7 +27,7 @@ impl Folder {
 
     /// Whether the weights after `round` are there and undamaged. This reads all of them.
     pub fn has_whole<S: Spec>(&self, round: usize, record: &Record<S>) -> bool {
-        read_tensors(&self.weights(round, record)).is_ok_and(|named| named.is_some())
+        files::check_tensors(&self.weights(round, record)).is_ok()
     }
 }
 
