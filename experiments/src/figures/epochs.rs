@@ -45,7 +45,12 @@ pub fn curves_and_probes(study: &mut Study) -> Result<Drawing> {
         let over_epochs = |metric, y| {
             let curves = history.by_epoch(metric).into_iter().enumerate().map(|(colour, (width, points))| {
                 let role = if results.table.threshold() == Some(width) { " (threshold)" } else { "" };
-                series(&format!("ω = {width}{role}"), colour, Style::Solid, points)
+                series(
+                    &format!("{} = {width}{role}", labels::width_symbol(results)),
+                    colour,
+                    Style::Solid,
+                    points,
+                )
             });
             let content = Content::Lines(Lines { series: curves.collect(), ..Lines::default() });
             Panel {

@@ -36,8 +36,16 @@ pub fn dataset(source: &Source) -> String {
     }
 }
 
-pub fn width(results: &Results) -> &'static str {
-    if matches!(results.setting.architecture, Architecture::Vit(_)) { "width d" } else { "width ω" }
+pub fn width(results: &Results) -> String {
+    format!("width {}", width_symbol(results))
+}
+
+pub fn width_symbol(results: &Results) -> char {
+    match results.setting.architecture {
+        Architecture::Vit(_) => 'd',
+        Architecture::Mlp { .. } => 'h',
+        _ => 'ω',
+    }
 }
 
 pub fn noise(share: f64) -> String {

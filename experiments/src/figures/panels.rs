@@ -16,7 +16,7 @@ pub fn key(label: &str, style: Style) -> Series {
 }
 
 pub fn width_axis(results: &Results) -> Axis {
-    spaced_axis(labels::width(results), &results.setting.widths)
+    spaced_axis(&labels::width(results), &results.setting.widths)
 }
 
 /// Evenly spaced widths get a linear axis, as in the paper. Spreading ones get a logarithmic axis.

@@ -158,7 +158,9 @@ impl Sizes<'_> {
         let mut places = vec![fitting / 2, fitting, widths.len() - 1];
         places.dedup();
         places.retain(|&place| place < results.setting.widths.len());
-        places.into_iter().zip(1..).map(|(place, colour)| (format!("ω = {}", widths[place]), colour, place))
+        places.into_iter().zip(1..).map(|(place, colour)| {
+            (format!("{} = {}", labels::width_symbol(self.whole), widths[place]), colour, place)
+        })
     }
 
     fn panel(&self, title: &str, x: Axis, y: Axis, series: Vec<Series>) -> Panel {
