@@ -32,17 +32,29 @@ pub fn dot(a: &Tensor, b: &Tensor) -> Result<f64> {
     if !(is_plain_f32(a) && is_plain_f32(b)) {
         return Ok((a.to_dtype(DType::F64)? * b.to_dtype(DType::F64)?)?.sum_all()?.to_scalar()?);
     }
-    let sum = |a: &[f32], b: &[f32]| {
-        // Independent partial sums let the loop vectorise.
-        let mut sums = [0.0; 16];
-        for (a, b) in a.chunks(16).zip(b.chunks(16)) {
-            sums.iter_mut()
-                .zip(a.iter().zip(b))
-                .for_each(|(sum, (&a, &b))| *sum += f64::from(a) * f64::from(b));
-        }
-        sums.iter().sum()
+    with_f32(a, |a| {
+        with_f32(b, |b| {
+            pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || dot_f32(a, b),
+            )
+        })
+    })?
+}
+
+#[inline(always)]
+fn dot_f32(a: &[f32], b: &[f32]) -> f64 {
+    // Independent partial sums let the loop vectorise.
+    let mut sums = [0.0; 16];
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut add = |a: &[f32], b: &[f32]| {
+        sums.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (&a, &b))| *sum += f64::from(a) * f64::from(b));
     };
-    with_f32(a, |a| with_f32(b, |b| sum(a, b)))?
+    for (a, b) in a.iter().zip(b) {
+        add(a, b);
+    }
+    add(a_rest, b_rest);
+    sums.iter().sum()
 }
 
 /// The row-major index of the first NaN or infinity.

@@ -114,14 +114,13 @@ impl<'a> Curvature<'a> {
             let weight = gradient.iter().zip(tangent).map(|(g, t)| g * t).sum::<f64>() - offset;
             gradient.into_iter().map(|g| g * weight).collect()
         };
-        let sum = network.sum(Pass::over(examples.inputs()).along(direction), |group| {
+        Ok(network.sum(Pass::over(examples.inputs()).along(direction), |group| {
             let tangents = group.tangent()?;
             let mut tangents = tangents.chunks(group.classes());
             let cotangents =
                 group.map_rows(|sample, logits| middle(sample, logits, tangents.next().unwrap_or(&[])));
-            group.accumulate_pullback(&cotangents)
-        })?;
-        Ok((sum / examples.count() as f64)?)
+            group.accumulate_pullback(&self.averaged(cotangents))
+        })?)
     }
 
     /// (H − G)·vector: the part of a Hessian product that comes from the network's own curvature.
@@ -129,9 +128,14 @@ impl<'a> Curvature<'a> {
         let Self { network, examples, loss, .. } = self;
         let sum = network.sum(Pass::over(examples.inputs()).along(&self.embed(vector)?), |group| {
             let cotangents = group.map_rows(|sample, logits| loss.gradient(logits, examples.target(sample)));
-            group.accumulate_second_order(&cotangents, &|logits, _| vec![0.0; logits.len()])
+            group.accumulate_second_order(&self.averaged(cotangents), &|logits, _| vec![0.0; logits.len()])
         })?;
-        self.restrict(&(sum / examples.count() as f64)?)
+        self.restrict(&sum)
+    }
+
+    /// Dividing the cotangents spares a pass over a vector of the parameters' size.
+    fn averaged(&self, cotangents: Vec<f64>) -> Vec<f64> {
+        cotangents.into_iter().map(|value| value / self.examples.count() as f64).collect()
     }
 
     fn is_whole(&self) -> bool {
