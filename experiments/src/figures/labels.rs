@@ -14,7 +14,7 @@ use crate::row::{DIVERGED, FAILED, Row};
 use crate::setting::Setting;
 
 pub const LIPSCHITZ: &str = "empirical Lipschitz constant";
-pub const BANDS: &str = "Values are means over seeds, and bands span them.";
+pub const BANDS: &str = "Curves and cells are means over seeds, and any bands span them.";
 
 pub fn network(architecture: Architecture) -> &'static str {
     match architecture {
@@ -104,9 +104,7 @@ pub fn provenance(arguments: &Arguments, results: &[Results], has_fits: bool) ->
             "{architecture} on {sizes} samples of {data}: {epochs} epochs{optimiser}, rate {rate}, {seeds}."
         )
     };
-    let same_family = |a: &&Results, b: &&Results| {
-        (a.setting.architecture, a.setting.source()) == (b.setting.architecture, b.setting.source())
-    };
+    let same_family = |a: &&Results, b: &&Results| family(&a.setting) == family(&b.setting);
     let changed = if arguments.overrides.changes_protocol() || arguments.text != Default::default() {
         ", with overrides"
     } else {
@@ -120,6 +118,11 @@ pub fn provenance(arguments: &Arguments, results: &[Results], has_fits: bool) ->
     let samples = arguments.samples.filter(|_| !has_fits);
     sentences.extend(samples.map(subset));
     sentences.join(" ")
+}
+
+/// The settings that one sentence describes differ only in their sizes and their noise.
+fn family(setting: &Setting) -> (Architecture, &Source, Loss) {
+    (setting.architecture, setting.source(), setting.training.loss)
 }
 
 pub fn subset(samples: NonZeroUsize) -> String {
