@@ -11,8 +11,7 @@ use crate::{Error, Graph, Result, Tensor, gpu, self_test, tensors};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
     /// For float32, the tuned kernels or the GPU's. For float64, candle's. On the CPU, a network that stores over
-    /// 2²³ values for one sample takes candle's too, unless it is convolutional: for the others, the tuned
-    /// kernels hold 16 samples on every thread.
+    /// 2²³ values for one sample takes candle's too, if it has attention or only dense layers.
     /// A GPU first has to pass a short [`self_test`], once in a process.
     #[default]
     Auto,

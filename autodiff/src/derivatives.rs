@@ -104,7 +104,7 @@ impl Network {
         rows: impl Fn(&mut dyn Group) -> Result<Vec<f64>> + Sync,
     ) -> Result<Tensor> {
         let values = self.run(pass, rows)?.values;
-        Ok(tensors::from_host(&values, self.parameters())?.reshape((pass.inputs.dim(0)?, ()))?)
+        Ok(self.vector_of(&values)?.reshape((pass.inputs.dim(0)?, ()))?)
     }
 
     fn check_cotangents(&self, inputs: &Tensor, cotangents: &Tensor) -> Result<()> {

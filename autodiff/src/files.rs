@@ -1,4 +1,4 @@
-//! Reading and writing files of tensors.
+//! Reading and writing files of tensors, and what the other crates' readers share.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -54,6 +54,25 @@ impl Format {
             _ if start.get(257..) == Some(b"ustar") => Self::Tar,
             _ => Self::Other,
         })
+    }
+}
+
+/// Whether a JPEG file ends before the image's end marker. A decoder would paint the rest grey, without an error.
+///
+/// A thumbnail within a segment has markers of its own, and so has a video that a phone appends.
+#[doc(hidden)]
+pub fn jpeg_is_cut_short(mut jpeg: &[u8]) -> bool {
+    loop {
+        let skipped = match *jpeg {
+            [] => return true,
+            [0xff, 0xd9, ..] => return false,
+            // A segment, with its length. Within a scan, 0xff is followed only by 0 or a restart marker.
+            [0xff, 0xc0..=0xcf | 0xda..=0xfe, high, low, ..] => {
+                2 + usize::from(u16::from_be_bytes([high, low]))
+            }
+            _ => 1,
+        };
+        jpeg = jpeg.get(skipped..).unwrap_or_default();
     }
 }
 

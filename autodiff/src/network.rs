@@ -1,5 +1,6 @@
 //! A graph with its parameters, ready to run.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::engine::Runners;
@@ -12,6 +13,11 @@ use crate::{Backend, DType, Device, Error, Graph, Group, Pass, Result, Tensor, t
 pub struct Network {
     graph: Arc<Graph>,
     parameters: Tensor,
+    /// Whether a caller has seen that tensor, and so may hold a clone.
+    lent: AtomicBool,
+    /// The parameters before the last step, if never lent. The next pass writes its sum over them: on a wide
+    /// network, mapping fresh memory would take a third of a small step.
+    spare: Mutex<Option<Tensor>>,
     runners: Runners,
     threads: usize,
 }
@@ -40,7 +46,8 @@ impl Network {
         }
         let parameters = parameters.detach().force_contiguous()?;
         let runners = backend.compile(&graph, &parameters)?;
-        Ok(Self { graph, parameters, runners, threads: rayon::current_num_threads() })
+        let threads = rayon::current_num_threads();
+        Ok(Self { graph, parameters, lent: false.into(), spare: Mutex::default(), runners, threads })
     }
 
     /// A copy on `device`, on the fastest kernels there and with the same limit on threads.
@@ -66,19 +73,39 @@ impl Network {
 
     /// The flat parameter vector. Later changes to the network leave this tensor as it is.
     pub fn parameters(&self) -> &Tensor {
+        self.lent.store(true, Ordering::Relaxed);
         &self.parameters
     }
 
     /// Replaces the parameters with a copy of the given ones.
     pub fn set_parameters(&mut self, parameters: &Tensor) -> Result<()> {
-        self.take_parameters(parameters.detach().force_contiguous()?)
+        self.replace_parameters(&parameters.detach().force_contiguous()?).map(drop)
     }
 
-    /// Replaces the parameters without a copy, so nothing may change them in place afterwards.
-    pub fn take_parameters(&mut self, parameters: Tensor) -> Result<()> {
-        self.graph.check_flat("the parameter vector", &parameters)?;
-        self.parameters = tensors::like(&parameters, &self.parameters)?;
-        self.runners.announce(&self.parameters, self.threads)
+    /// Replaces the parameters by what an optimiser makes of them, without a copy. It must keep a clone of neither.
+    #[doc(hidden)]
+    pub fn step_parameters<E: From<Error>>(
+        &mut self,
+        step: impl FnOnce(&Tensor) -> Result<Tensor, E>,
+    ) -> Result<(), E> {
+        let next = step(&self.parameters)?;
+        self.spare = self.replace_parameters(&next)?.filter(tensors::is_plain_f32).into();
+        Ok(())
+    }
+
+    /// Returns the old ones if nobody else can hold them.
+    fn replace_parameters(&mut self, parameters: &Tensor) -> Result<Option<Tensor>> {
+        self.graph.check_flat("the parameter vector", parameters)?;
+        let parameters = tensors::like(parameters, &self.parameters)?;
+        let old = std::mem::replace(&mut self.parameters, parameters);
+        let lent = std::mem::take(self.lent.get_mut());
+        self.runners.announce(&self.parameters, self.threads)?;
+        Ok((!lent).then_some(old))
+    }
+
+    /// A vector of `values` with the network's number type and device.
+    pub(crate) fn vector_of(&self, values: &[f64]) -> Result<Tensor> {
+        tensors::from_host(values, &self.parameters)
     }
 
     /// Runs each group of samples forward, then hands it to `visit`, on several threads at once.
@@ -142,7 +169,8 @@ impl Network {
             tensors::like(direction, &self.parameters)
         };
         let direction = pass.direction.map(convert).transpose()?;
-        let pass = Pass { inputs: &inputs, direction: direction.as_ref(), ..pass };
+        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let pass = Pass { inputs: &inputs, direction: direction.as_ref(), spare: spare.as_ref(), ..pass };
         self.runners.for_samples(samples.len(), &self.parameters)?.run(pass, samples, self.threads, visit)
     }
 }

@@ -1,6 +1,8 @@
 //! The few operations on whole tensors that candle lacks.
 
-use candle_core::{CpuStorage, Storage};
+use std::cell::Cell;
+
+use candle_core::{CpuStorage, InplaceOp1, Layout, Storage};
 
 #[doc(hidden)]
 pub use crate::updates::Updates;
@@ -93,4 +95,27 @@ pub(crate) fn with_f32<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Re
         (Storage::Cpu(CpuStorage::F32(values)), Some((start, end))) => Ok(read(&values[start..end])),
         _ => Err(Error::NotTunable),
     }
+}
+
+/// The same, to change them in place.
+pub(crate) fn with_f32_mut(tensor: &Tensor, write: impl FnOnce(&mut [f32])) -> Result<()> {
+    struct Write<F>(Cell<Option<F>>);
+
+    impl<F: FnOnce(&mut [f32])> InplaceOp1 for Write<F> {
+        fn name(&self) -> &'static str {
+            "write"
+        }
+
+        fn cpu_fwd(&self, storage: &mut CpuStorage, layout: &Layout) -> candle_core::Result<()> {
+            let (CpuStorage::F32(values), Some((start, end)), Some(write)) =
+                (storage, layout.contiguous_offsets(), self.0.take())
+            else {
+                candle_core::bail!("writing in place needs contiguous f32")
+            };
+            write(&mut values[start..end]);
+            Ok(())
+        }
+    }
+
+    Ok(tensor.inplace_op1(&Write(Cell::new(Some(write))))?)
 }

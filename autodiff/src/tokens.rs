@@ -93,7 +93,7 @@ impl<'a> TokenLoss<'a> {
         let shape = graph.check_shape(batch)?;
         let values = tensors::to_host(batch)?;
         graph.check_tokens(&values, shape)?;
-        let batch = tensors::from_host(&values, network.parameters())?.reshape(batch.shape())?;
+        let batch = network.vector_of(&values)?.reshape(batch.shape())?;
         let rows = values.chunks(shape.width).skip(labels).step_by(shape.channels);
         let labels = rows.map(|row| row.iter().map(|&label| label as u32).collect()).collect();
         Ok(Self { network, batch, smoothing, labels })

@@ -50,11 +50,6 @@ impl Checkpoint {
         let (parameters, velocity, squares) = (take("parameters")?, take("velocity")?, take("squares").ok());
         Ok(Self { epoch: count("epoch")?, steps: count("steps")?, parameters, velocity, squares })
     }
-
-    pub(crate) fn map_tensors(&self, map: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
-        let (parameters, velocity) = (map(&self.parameters)?, map(&self.velocity)?);
-        Ok(Self { parameters, velocity, squares: self.squares.as_ref().map(map).transpose()?, ..*self })
-    }
 }
 
 /// The epochs from 0 to `last`, both included, that are nearest to 10^(k/`per_decade`) for some k.

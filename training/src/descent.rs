@@ -3,21 +3,20 @@
 use lip_autodiff::gpu::{self, Adam, Batches, Score};
 use lip_autodiff::tensors::scale_and_add;
 
+use crate::optimiser::State;
 use crate::{Checkpoint, Examples, Network, Optimiser, Result, Settings, Summary};
 
 #[derive(Debug)]
 pub(crate) enum Descent {
     /// A gradient pass and an update for each step.
-    Plain(Checkpoint),
+    Plain(State),
     /// Whole steps as CUDA graphs, and their number so far.
     Gpu(Box<gpu::Descent>, usize),
 }
 
 impl Descent {
-    /// Goes on from a checkpoint, whose parameters the network takes.
-    pub fn resume(network: &mut Network, checkpoint: &Checkpoint, settings: &Settings) -> Result<Self> {
-        let state = settings.optimiser.resume(network, checkpoint)?;
-        network.set_parameters(&state.parameters)?;
+    /// Goes on from the network's parameters and the optimiser's state.
+    pub fn new(network: &Network, state: State, settings: &Settings) -> Result<Self> {
         if !gpu::suits(network.parameters()) {
             return Ok(Self::Plain(state));
         }
@@ -72,25 +71,23 @@ impl Descent {
                     if !gradient.loss.is_finite() {
                         break;
                     }
-                    if batches.weight_decay > 0.0 {
-                        scale_and_add(&mut gradient.vector, 1.0, batches.weight_decay, &state.parameters)?;
-                    }
-                    settings.optimiser.step(
-                        state,
-                        gradient.vector,
-                        [batches.rate, batches.momentum],
-                        network.threads(),
-                    )?;
-                    network.take_parameters(state.parameters.clone())?;
+                    let (Batches { rate, momentum, weight_decay, .. }, threads) =
+                        (batches, network.threads());
+                    network.step_parameters(|parameters| {
+                        if weight_decay > 0.0 {
+                            scale_and_add(&mut gradient.vector, 1.0, weight_decay, parameters)?;
+                        }
+                        settings.optimiser.step(state, parameters, gradient.vector, [rate, momentum], threads)
+                    })?;
                 }
                 Ok(mean)
             }
         }
     }
 
-    pub fn checkpoint(&self, epoch: usize) -> Result<Checkpoint> {
+    pub fn checkpoint(&self, network: &Network, epoch: usize) -> Result<Checkpoint> {
         Ok(match self {
-            Self::Plain(state) => Checkpoint { epoch, ..state.map_tensors(|tensor| Ok(tensor.copy()?))? },
+            Self::Plain(state) => state.checkpoint(network, epoch)?,
             Self::Gpu(descent, steps) => {
                 let (parameters, velocity) = (descent.parameters()?, descent.velocity()?);
                 Checkpoint { epoch, steps: *steps, parameters, velocity, squares: descent.squares()? }

@@ -19,6 +19,22 @@ pub enum Optimiser {
     },
 }
 
+/// What an optimiser carries from step to step. The tensors change in place, so they are shared with nobody.
+#[derive(Debug)]
+pub(crate) struct State {
+    pub steps: usize,
+    pub velocity: Tensor,
+    pub squares: Option<Tensor>,
+}
+
+impl State {
+    pub fn checkpoint(&self, network: &Network, epoch: usize) -> Result<Checkpoint> {
+        let (parameters, velocity) = (network.parameters().copy()?, self.velocity.copy()?);
+        let squares = self.squares.as_ref().map(Tensor::copy).transpose()?;
+        Ok(Checkpoint { epoch, steps: self.steps, parameters, velocity, squares })
+    }
+}
+
 impl Optimiser {
     /// Adam with its usual β₂ = 0.999.
     pub const ADAM: Self = Self::Adam { beta2: 0.999 };
@@ -36,33 +52,41 @@ impl Optimiser {
     }
 
     /// The state before the first step.
-    pub(crate) fn start(self, network: &Network) -> Result<Checkpoint> {
-        let (parameters, zeros) = (network.parameters().clone(), network.parameters().zeros_like()?);
-        let squares = (self != Self::Sgd).then(|| zeros.clone());
-        Ok(Checkpoint { epoch: 0, steps: 0, parameters, velocity: zeros, squares })
+    pub(crate) fn start(self, network: &Network) -> Result<State> {
+        let zeros = || network.parameters().zeros_like();
+        Ok(State { steps: 0, velocity: zeros()?, squares: (self != Self::Sgd).then(zeros).transpose()? })
     }
 
-    /// A copy of a checkpoint that `step` may change, on the network's device.
-    pub(crate) fn resume(self, network: &Network, checkpoint: &Checkpoint) -> Result<Checkpoint> {
-        if checkpoint.squares.is_some() == (self == Self::Sgd) {
+    /// The state at a checkpoint, on the device of the network, which takes the checkpoint's parameters.
+    pub(crate) fn resume(self, network: &mut Network, checkpoint: &Checkpoint) -> Result<State> {
+        let Checkpoint { steps, parameters, velocity, squares, .. } = checkpoint;
+        if squares.is_some() == (self == Self::Sgd) {
             return Err(Error::OtherOptimiser);
         }
-        checkpoint.map_tensors(|tensor| {
-            network.graph().check_flat("a vector of the checkpoint", tensor)?;
-            Ok(tensors::like(tensor, network.parameters())?.copy()?)
-        })
+        for vector in [parameters, velocity].into_iter().chain(squares) {
+            network.graph().check_flat("a vector of the checkpoint", vector)?;
+        }
+        let own = |vector| Ok::<_, Error>(tensors::like(vector, network.parameters())?.copy()?);
+        let state = State {
+            steps: *steps,
+            velocity: own(velocity)?,
+            squares: squares.as_ref().map(own).transpose()?,
+        };
+        network.set_parameters(parameters)?;
+        Ok(state)
     }
 
-    /// Takes one step. The moments change in place, so they must be shared with nobody. The new parameters take
-    /// the gradient's memory, which leaves the old ones as they are for those who hold them.
+    /// The parameters after one step. They take the gradient's memory, which leaves the old ones as they are for
+    /// those who hold them.
     pub(crate) fn step(
         self,
-        state: &mut Checkpoint,
+        state: &mut State,
+        parameters: &Tensor,
         mut gradient: Tensor,
         [rate, momentum]: [f64; 2],
         threads: usize,
-    ) -> Result<()> {
-        let (Checkpoint { steps, parameters, velocity, squares, .. }, updates) = (state, Updates { threads });
+    ) -> Result<Tensor> {
+        let (State { steps, velocity, squares }, updates) = (state, Updates { threads });
         *steps += 1;
         if let (Self::Adam { beta2 }, Some(squares)) = (self, squares) {
             updates.scale_and_add(velocity, momentum, 1.0 - momentum, &gradient)?;
@@ -75,7 +99,6 @@ impl Optimiser {
             updates.scale_and_add(velocity, momentum, 1.0, &gradient)?;
             updates.set_moved(&mut gradient, parameters, -rate, velocity)?;
         }
-        *parameters = gradient;
-        Ok(())
+        Ok(gradient)
     }
 }

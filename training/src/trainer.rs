@@ -33,11 +33,10 @@ pub struct Summary {
 
 impl Trainer {
     /// Starts from the network's present parameters.
-    pub fn new(mut network: Network, settings: Settings) -> Result<Self> {
+    pub fn new(network: Network, settings: Settings) -> Result<Self> {
         settings.check()?;
         settings.check_inputs(network.graph().input_shape())?;
-        let start = settings.optimiser.start(&network)?;
-        let descent = Descent::resume(&mut network, &start, &settings)?;
+        let descent = Descent::new(&network, settings.optimiser.start(&network)?, &settings)?;
         Ok(Self { network, settings, descent, epoch: 0 })
     }
 
@@ -137,12 +136,13 @@ impl Trainer {
 
     /// Everything needed to go on from here.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        self.descent.checkpoint(self.epoch)
+        self.descent.checkpoint(&self.network, self.epoch)
     }
 
     /// Goes on from a checkpoint of the same network and settings, made on any device.
     pub fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        self.descent = Descent::resume(&mut self.network, checkpoint, &self.settings)?;
+        let state = self.settings.optimiser.resume(&mut self.network, checkpoint)?;
+        self.descent = Descent::new(&self.network, state, &self.settings)?;
         self.epoch = checkpoint.epoch;
         Ok(())
     }

@@ -37,12 +37,14 @@ pub struct Pass<'a> {
     pub(crate) samples: Option<&'a [usize]>,
     pub(crate) direction: Option<&'a Tensor>,
     pub(crate) masks: Masks,
+    /// A flat vector that nobody needs any more.
+    pub(crate) spare: Option<&'a Tensor>,
 }
 
 impl<'a> Pass<'a> {
     /// A pass over all of the N×C×H×W `inputs`, in order.
     pub fn over(inputs: &'a Tensor) -> Self {
-        Self { inputs, samples: None, direction: None, masks: Masks::Exact }
+        Self { inputs, samples: None, direction: None, masks: Masks::Exact, spare: None }
     }
 
     /// Takes only these samples, in this order.

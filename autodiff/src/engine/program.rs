@@ -141,7 +141,8 @@ impl<K: Kernels> Runner for Program<K> {
             return Ok(None);
         }
         let (sum, used) = total.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let sum = used.then(|| self.kernels.drain_flat(&self.plan.layers, sum, threads)).transpose()?;
+        let sum =
+            used.then(|| self.kernels.drain_flat(&self.plan.layers, sum, pass.spare, threads)).transpose()?;
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(memory);
         Ok(sum)
     }

@@ -55,6 +55,9 @@ impl OnDemand {
 
     fn get(&self, parameters: &Tensor) -> Result<&dyn Runner> {
         self.was_used.store(true, Ordering::Relaxed);
+        if let Some(runner) = self.current.get() {
+            return Ok(&**runner);
+        }
         // On one thread: while rayon waits for others, it might start a job that asks for this lock.
         self.make_current(&mut self.outdated.lock().unwrap_or_else(PoisonError::into_inner), parameters, 1)?;
         Ok(&**self.current.get().expect("a program that is not outdated is current"))

@@ -179,11 +179,12 @@ pub(crate) trait Kernels: Send + Sync + Sized + 'static {
         threads: usize,
     ) -> Result<()>;
 
-    /// Every layer's sum as one flat vector, leaving the sums zero.
+    /// Every layer's sum as one flat vector, leaving the sums zero. It may be written over `spare`.
     fn drain_flat(
         &self,
         plans: &[Self::Affine],
         sums: &mut [Self::Gradient],
+        spare: Option<&Tensor>,
         threads: usize,
     ) -> Result<Tensor>;
 }

@@ -126,6 +126,11 @@ pub(crate) enum Step<B> {
 }
 
 impl<B> Step<B> {
+    pub fn map<T>(self, map: impl Fn(B) -> T) -> Step<T> {
+        let Ok(step) = self.try_map(|operand| Ok::<_, std::convert::Infallible>(map(operand)));
+        step
+    }
+
     pub fn try_map<T, E>(self, map: impl Fn(B) -> Result<T, E>) -> Result<Step<T>, E> {
         Ok(match self {
             Self::Value => Step::Value,

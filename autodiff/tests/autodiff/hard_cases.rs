@@ -117,6 +117,30 @@ fn unused_parameters_get_zeros() {
 }
 
 #[test]
+fn steps_write_over_old_parameters_only_if_nobody_holds_them() {
+    let graph = graph(Shape::new(2, 4, 4), 3, |builder, x| {
+        builder.conv("unused", x, Conv::new(2, 3))?;
+        // Most of its taps see only padding, and are not stored.
+        builder.conv("used", x, Conv::new(11, 3).padding(1).stride(4))
+    });
+    for count in [1, 9] {
+        let examples = examples(&graph, count, 0);
+        let gradient = |network: &Network| network.gradient(&examples, Loss::CrossEntropy).unwrap().vector;
+        let mut network = Network::new(graph.clone(), &weights(&graph, 0)).unwrap();
+        let mut held = Vec::new();
+        for seed in 1..8 {
+            network.step_parameters(|_| Ok::<_, lip_autodiff::Error>(weights(&graph, seed))).unwrap();
+            let fresh = Network::new(graph.clone(), &weights(&graph, seed)).unwrap();
+            held.push((gradient(&network), gradient(&fresh)));
+            if seed % 3 == 0 {
+                held.push((network.parameters().clone(), weights(&graph, seed)));
+            }
+        }
+        held.iter().for_each(|(got, want)| assert_eq!(host(got), host(want)));
+    }
+}
+
+#[test]
 fn the_squared_loss_is_half_the_sum_over_outputs() {
     assert_eq!(Loss::Squared.value(&[2.0, 3.0, -1.0], 1), (4.0 + 4.0 + 1.0) / 2.0);
     assert_eq!(Loss::Squared.gradient(&[2.0, 3.0, -1.0], 1), [2.0, 2.0, -1.0]);

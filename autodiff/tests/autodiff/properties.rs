@@ -163,6 +163,21 @@ fn one_sample_through_wide_layers_matches_the_reference_on_any_threads() {
     assert_same_bits(&graph, 1, 0, 3);
 }
 
+/// Random graphs seldom have heads of several vectors, or many vectors of keys.
+#[test]
+fn one_sample_through_wide_attention_matches_the_reference() {
+    for (heads, width, causal, first) in [(3, 77, false, false), (5, 3, true, false), (2, 32, false, true)] {
+        let (mut builder, mut x) = GraphBuilder::new(Shape::new(19, 9, 9)).unwrap();
+        let steps =
+            [Step::Tokens, Step::LayerNorm, Step::Attention { heads, width, causal, first }, Step::Gelu];
+        for (index, step) in steps.iter().enumerate() {
+            x = apply(&mut builder, x, &format!("layer{index}"), step).unwrap();
+        }
+        let logits = builder.dense("fc", x, 3).unwrap();
+        assert_float32_matches(&builder.finish(logits).unwrap(), 1, 0);
+    }
+}
+
 /// Over 2²³ values for one sample, so that the samples go through one at a time.
 #[test]
 fn a_batch_through_a_large_network_matches_the_reference() {

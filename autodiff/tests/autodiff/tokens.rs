@@ -41,11 +41,17 @@ fn batch(count: usize, length: usize, vocabulary: usize, seed: u64) -> Tensor {
 }
 
 fn problem() -> impl Strategy<Value = (Graph, Tensor, u64)> {
-    (2..40usize, 1..4usize, 2..8usize, 1..20usize, 1..=12usize, any::<u64>()).prop_map(
-        |(vocabulary, heads, width, count, length, seed)| {
-            (tied_graph(vocabulary, heads, width), batch(count, length, vocabulary, seed), seed)
-        },
+    (
+        2..40usize,
+        1..4usize,
+        2..8usize,
+        prop_oneof![2 => 1..20usize, 1 => 1..3usize],
+        1..=12usize,
+        any::<u64>(),
     )
+        .prop_map(|(vocabulary, heads, width, count, length, seed)| {
+            (tied_graph(vocabulary, heads, width), batch(count, length, vocabulary, seed), seed)
+        })
 }
 
 /// Each sample's loss, wrong tokens and two input gradient norms.

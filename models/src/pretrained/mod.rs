@@ -4,7 +4,6 @@
 //! Batch norm stays a layer with frozen statistics, as in PyTorch's eval mode. Folding it into the convolution
 //! would change the Hessian.
 
-mod jpeg;
 mod preprocessing;
 mod resnet;
 mod vit;

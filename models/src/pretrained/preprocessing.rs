@@ -4,9 +4,10 @@ use std::path::Path;
 
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use lip_autodiff::files;
 use serde::Deserialize;
 
-use super::{PREPROCESSOR, jpeg, read_json, unsupported};
+use super::{PREPROCESSOR, read_json, unsupported};
 use crate::error::Fault;
 use crate::{Device, Result, Shape, Tensor};
 
@@ -168,7 +169,7 @@ impl Preprocessing {
 
 fn upright(path: &Path) -> Result<DynamicImage, Fault> {
     let reader = ImageReader::open(path)?.with_guessed_format()?;
-    if reader.format() == Some(ImageFormat::Jpeg) && jpeg::is_cut_short(&std::fs::read(path)?) {
+    if reader.format() == Some(ImageFormat::Jpeg) && files::jpeg_is_cut_short(&std::fs::read(path)?) {
         return Err("it is cut short".into());
     }
     let mut decoder = reader.into_decoder()?;

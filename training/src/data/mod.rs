@@ -6,7 +6,6 @@ mod class_folders;
 mod idx;
 mod image_folder;
 mod images;
-mod jpeg;
 mod layout;
 mod npz;
 mod picture;

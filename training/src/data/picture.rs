@@ -4,9 +4,8 @@ use std::io::Cursor;
 use std::path::Path;
 
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
-use lip_autodiff::Shape;
+use lip_autodiff::{Shape, files};
 
-use super::jpeg;
 use crate::error::Fault;
 
 /// The most pixels in one image: a network takes 2²⁶ values.
@@ -26,7 +25,7 @@ pub(super) fn decode(path: &Path, model: Option<(&Path, Shape)>) -> Result<Pictu
     }
     let bytes = std::fs::read(path)?;
     let format = image::guess_format(&bytes).map_err(|_| "it is neither a JPEG nor a PNG image")?;
-    if format == ImageFormat::Jpeg && jpeg::is_cut_short(&bytes) {
+    if format == ImageFormat::Jpeg && files::jpeg_is_cut_short(&bytes) {
         return Err("it is cut short".into());
     }
     let mut decoder = ImageReader::with_format(Cursor::new(&bytes), format).into_decoder()?;

@@ -5,6 +5,7 @@ use lip_autodiff::tokens::TokenLoss;
 use serde::{Deserialize, Serialize};
 
 use super::Pairs;
+use crate::optimiser::State;
 use crate::{Checkpoint, Error, Network, Optimiser, Result, Summary, Tensor, epoch_order};
 
 /// The settings of a run on text. The defaults are the paper's.
@@ -65,7 +66,7 @@ impl TextSettings {
 pub struct TextTrainer {
     network: Network,
     settings: TextSettings,
-    state: Checkpoint,
+    state: State,
     batches: Vec<Tensor>,
     /// The latest epoch that took a step, and its order of the batches.
     order: (usize, Vec<usize>),
@@ -75,7 +76,7 @@ impl TextTrainer {
     /// Starts from the network's present parameters.
     pub fn new(network: Network, pairs: &Pairs, settings: TextSettings) -> Result<Self> {
         settings.check()?;
-        let state = settings.optimiser.resume(&network, &settings.optimiser.start(&network)?)?;
+        let state = settings.optimiser.start(&network)?;
         let batches: Vec<_> =
             pairs.batches(settings.batch_tokens)?.into_iter().map(|(_, batch)| batch).collect();
         let order = (0, epoch_order(batches.len(), settings.seed, 0));
@@ -100,30 +101,30 @@ impl TextTrainer {
     /// One update on the next batch, in an order fixed by the seed and the epoch.
     pub fn step(&mut self) -> Result<Summary> {
         let Self { network, settings, state, batches, order: (epoch, order) } = self;
-        if *epoch != state.epoch {
-            (*epoch, *order) = (state.epoch, epoch_order(batches.len(), settings.seed, state.epoch));
+        let current = state.steps / batches.len();
+        if *epoch != current {
+            (*epoch, *order) = (current, epoch_order(batches.len(), settings.seed, current));
         }
         let gradient =
             TokenLoss::new(network, &batches[order[state.steps % order.len()]], settings.smoothing)?
                 .gradient()?;
-        let rate = settings.rate_at(state.steps + 1);
-        settings.optimiser.step(state, gradient.vector, [rate, settings.momentum], network.threads())?;
-        if !(gradient.loss + tensors::dot(&state.parameters, &state.parameters)?).is_finite() {
-            return Err(Error::Diverged { epoch: state.epoch + 1 });
-        }
-        state.epoch = state.steps / batches.len();
-        network.take_parameters(state.parameters.clone())?;
+        let (rates, threads) = ([settings.rate_at(state.steps + 1), settings.momentum], network.threads());
+        network.step_parameters(|parameters| {
+            let next = settings.optimiser.step(state, parameters, gradient.vector, rates, threads)?;
+            let is_finite = (gradient.loss + tensors::dot(&next, &next)?).is_finite();
+            if is_finite { Ok(next) } else { Err(Error::Diverged { epoch: current + 1 }) }
+        })?;
         Ok(Summary { loss: gradient.loss, error: gradient.error })
     }
 
     /// Everything needed to go on from here.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        self.state.map_tensors(|tensor| Ok(tensor.copy()?))
+        self.state.checkpoint(&self.network, self.state.steps / self.batches.len())
     }
 
     /// Goes on from a checkpoint of the same network, pairs and settings.
     pub fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        self.state = self.settings.optimiser.resume(&self.network, checkpoint)?;
-        Ok(self.network.set_parameters(&self.state.parameters)?)
+        self.state = self.settings.optimiser.resume(&mut self.network, checkpoint)?;
+        Ok(())
     }
 }

@@ -381,7 +381,13 @@ impl Kernels for CandleKernels {
             .try_for_each(|(sum, part)| part.take().map_or(Ok(()), |part| add_to(sum, (part * scale)?)))
     }
 
-    fn drain_flat(&self, plans: &[AffinePlan], sums: &mut [Weights], _: usize) -> Result<Tensor> {
+    fn drain_flat(
+        &self,
+        plans: &[AffinePlan],
+        sums: &mut [Weights],
+        _: Option<&Tensor>,
+        _: usize,
+    ) -> Result<Tensor> {
         let mut pieces = Vec::new();
         for (plan, [weights, biases]) in plans.iter().zip(sums) {
             let Affine { weight, bias, geometry, .. } = &plan.layer;

@@ -394,7 +394,13 @@ impl Kernels for GpuKernels {
         }
     }
 
-    fn drain_flat(&self, layers: &[Layer], sums: &mut [Gradient], _: usize) -> Result<Tensor> {
+    fn drain_flat(
+        &self,
+        layers: &[Layer],
+        sums: &mut [Gradient],
+        _: Option<&Tensor>,
+        _: usize,
+    ) -> Result<Tensor> {
         let written = sums
             .iter_mut()
             .map(|Gradient { memory, written }| memory.as_ref().filter(|_| std::mem::take(written)));

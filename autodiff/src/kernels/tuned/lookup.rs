@@ -14,7 +14,7 @@ fn row_starts<S: Isa>(
     tokens: &Tokens<'_, Image<S>>,
     pixel: usize,
 ) -> Option<[usize; MAX_LANES]> {
-    let start = |row: usize| row / S::LANES * plan.packing.panels.len * S::LANES + row % S::LANES;
+    let start = |row: usize| plan.packing.panels.unit_start(row);
     match ids {
         Ids::Positions => (pixel < plan.output.channels).then(|| [start(pixel); MAX_LANES]),
         Ids::Channel(channel) => {

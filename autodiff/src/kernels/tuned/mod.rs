@@ -20,11 +20,11 @@ mod pool;
 mod product;
 mod scale;
 mod sheets;
+mod shift;
 mod simd;
 mod single;
 mod smooth;
 mod sums;
-mod threads;
 mod weight_gradient;
 mod weights;
 mod winograd;
@@ -35,7 +35,7 @@ use std::sync::Arc;
 use self::affine::AffinePlan;
 use self::buffer::{Image, Vectors};
 use self::pool::PoolPlan;
-use self::simd::{Isa, Lanes, vectorised};
+use self::simd::Isa;
 use self::single::Single;
 use self::sums::Sum;
 use self::weight_gradient::Operands;
@@ -44,14 +44,20 @@ use self::writer::Writer;
 use super::{Convolution, Flow, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
 use crate::engine::{Program, Runners};
 use crate::tensors::with_f32;
-use crate::{Affine, Geometry, Graph, Ids, InstructionSet, Masks, Result, Shape, Smooth, Tensor};
+use crate::{Affine, Geometry, Graph, Ids, InstructionSet, Masks, Operation, Result, Shape, Smooth, Tensor};
 
 /// The most values for one sample with which samples go in the lanes: 512 MB for a thread.
 const MOST_ACTIVATIONS: usize = 1 << 23;
 
-/// Whether these kernels run a graph in bounded memory.
+fn is_large(graph: &Graph) -> bool {
+    graph.at_usual_length().activation_count() > MOST_ACTIVATIONS
+}
+
+/// Whether these kernels run a graph well and in bounded memory. A large Transformer wants the tokens of a whole
+/// batch in one matrix product.
 pub(crate) fn fits(graph: &Graph) -> bool {
-    single::suits(graph) || graph.at_usual_length().activation_count() <= MOST_ACTIVATIONS
+    let attends = graph.terms().any(|term| matches!(term.operation, Operation::Scores { .. }));
+    !is_large(graph) || single::suits(graph) && !attends
 }
 
 /// Plans a graph for one instruction set.
@@ -65,7 +71,7 @@ pub(crate) fn find(set: InstructionSet) -> Option<Compiler> {
             let one = || Program::new(Single(simd), graph, model);
             Ok(match single::suits(graph) {
                 false => Runners::new(many()?),
-                true if graph.activation_count() > MOST_ACTIVATIONS => Runners::new(one()?),
+                true if is_large(graph) => Runners::new(one()?),
                 true => Runners::new(many()?).with_few(S::LANES / 4, one()?),
             })
         })
@@ -272,22 +278,7 @@ impl<S: Isa> Kernels for Tuned<S> {
     }
 
     fn shift(&self, shift: Shift, from: &Image<S>, sink: Sink<'_, Image<S>>) -> Result<()> {
-        let (simd, channels, factor) = (self.simd, shift.to.channels, shift.factor as f32);
-        let moved = shift.targets().start * channels..shift.targets().end * channels;
-        let writer = Writer::new(simd, sink, shift.to.size());
-        vectorised!(simd, {
-            for at in 0..shift.to.size() {
-                let source = at.wrapping_add_signed(-shift.by * channels as isize);
-                writer.put(
-                    at,
-                    [if moved.contains(&at) {
-                        Lanes(simd, from.values[source]) * factor
-                    } else {
-                        Lanes::zero(simd)
-                    }],
-                );
-            }
-        });
+        shift::apply(self.simd, shift, from, sink);
         Ok(())
     }
 
@@ -313,7 +304,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         sink: Sink<'_, Image<S>>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let step = step.try_map(|image| Ok::<_, crate::Error>(&image.values[..]))?;
+        let step = step.map(|image| &image.values[..]);
         smooth::Operands { simd: self.simd, x: &x.values[..shape.size()], shape, step, tokens }
             .apply(function, sink, scratch);
         Ok(())
@@ -328,7 +319,13 @@ impl<S: Isa> Kernels for Tuned<S> {
         Ok(())
     }
 
-    fn drain_flat(&self, plans: &[AffinePlan], sums: &mut [Sum<S>], threads: usize) -> Result<Tensor> {
-        sums::drain_flat(self.simd, plans, sums, threads)
+    fn drain_flat(
+        &self,
+        plans: &[AffinePlan],
+        sums: &mut [Sum<S>],
+        spare: Option<&Tensor>,
+        threads: usize,
+    ) -> Result<Tensor> {
+        sums::drain_flat(self.simd, plans, sums, spare, threads)
     }
 }

@@ -4,6 +4,14 @@ use super::panels::Panels;
 use crate::kernels::Flow;
 use crate::{Affine, Link};
 
+/// Below this many weights, waking another thread costs more than it saves.
+const PARALLEL_WEIGHTS: usize = 1 << 15;
+
+/// The workers that [share](crate::engine::schedule::share) the panels of so many weights.
+pub(super) fn workers(weights: usize, threads: usize) -> Vec<()> {
+    vec![(); if weights < PARALLEL_WEIGHTS { 1 } else { threads }]
+}
+
 pub(super) struct Packing {
     pub layer: Affine,
     /// Each panel ends with a vector of biases.

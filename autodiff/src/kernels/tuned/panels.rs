@@ -25,6 +25,11 @@ impl Panels {
         self.units.div_ceil(self.lanes) * self.len
     }
 
+    /// The float of a unit's first weight. Its others follow one vector apart.
+    pub fn unit_start(self, unit: usize) -> usize {
+        unit / self.lanes * self.len * self.lanes + unit % self.lanes
+    }
+
     /// The channels of the image that is read, and of the one that is written.
     pub fn read_and_written(self) -> (usize, usize) {
         if self.flow == Flow::Forward { (self.channels, self.units) } else { (self.units, self.channels) }

@@ -1,12 +1,12 @@
 //! Adding up the groups' gradients, and taking them from the kernels' panels to the flat vector's order.
 
 use super::buffer::Vectors;
-use super::packing::Packing;
+use super::packing::{Packing, workers};
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, store, vectorised};
-use super::threads::{for_each, on_threads};
 use super::weights::Packed;
 use crate::engine::schedule::share;
-use crate::{Device, Result, Tensor};
+use crate::tensors::with_f32_mut;
+use crate::{DType, Device, Result, Tensor};
 
 /// The vectors that are worth waking a thread for.
 const SHARE: usize = 1 << 14;
@@ -54,52 +54,63 @@ impl<S: Isa> Sum<S> {
     }
 }
 
-/// Every layer's sum as one flat vector, leaving the sums zero.
+/// Every layer's sum as one flat vector, in `spare` if there is one, leaving the sums zero.
 pub(super) fn drain_flat<S: Isa>(
     simd: S,
     plans: &[impl Packed],
     sums: &mut [Sum<S>],
+    spare: Option<&Tensor>,
     threads: usize,
 ) -> Result<Tensor> {
     let len = plans.last().map_or(0, |plan| plan.packing().layer.bias.end);
-    let mut flat = vec![0.0; len];
-    let mut rest = &mut flat[..];
-    let slices = plans.iter().filter_map(|plan| rest.split_off_mut(..plan.packing().layer.range().len()));
-    let mut layers: Vec<_> = slices.zip(sums).collect();
-    on_threads(len, threads, |parallel| {
-        for_each(&mut layers, parallel, |layer, (flat, sum)| {
-            drain(simd, plans[layer].packing(), sum, flat, parallel);
+    let flat = spare.cloned().map_or_else(|| Tensor::zeros(len, DType::F32, &Device::Cpu), Ok)?;
+    with_f32_mut(&flat, |mut rest| {
+        let mut panels = Vec::new();
+        for (packing, sum) in plans.iter().map(Packed::packing).zip(sums) {
+            let own;
+            (own, rest) = rest.split_at_mut(packing.layer.range().len());
+            let Some(factor) = sum.factor.take() else {
+                own.fill(0.0);
+                continue;
+            };
+            let (weights, biases) = own.split_at_mut(packing.layer.weight.len());
+            for (biases, panel) in biases.chunks_mut(S::LANES).zip(sum.values.chunks(packing.panels.len)) {
+                store(simd, biases, (Lanes(simd, panel[packing.bias_place()]) * factor).1);
+            }
+            let weights = weights.chunks_mut(S::LANES * packing.layer.fan_in());
+            let pairs = sum.values.chunks_mut(packing.panels.len).zip(weights);
+            panels.extend(pairs.map(|(panel, weights)| (packing, factor, panel, weights)));
+        }
+        share(&mut workers(len, threads), panels.into_iter(), |(), _, (packing, factor, panel, weights)| {
+            lanes_to_units(simd, panel, factor, &packing.places, weights);
         });
-    });
-    Ok(Tensor::from_vec(flat, len, &Device::Cpu)?)
+    })?;
+    Ok(flat)
 }
 
-/// Moves a gradient in the layout of the panels to the layer's zeroed part of a flat vector.
-fn drain<S: Isa>(simd: S, plan: &Packing, sum: &mut Sum<S>, flat: &mut [f32], parallel: bool) {
-    let Some(factor) = sum.factor.take() else { return };
-    let sum = &mut sum.values;
-    let (fan_in, panel_len) = (plan.layer.fan_in(), plan.panels.len);
-    let (weights, biases) = flat.split_at_mut(plan.layer.weight.len());
-    for (biases, panel) in biases.chunks_mut(S::LANES).zip(sum.chunks(panel_len)) {
-        biases.copy_from_slice(&(Lanes(simd, panel[panel_len - 1]) * factor).values()[..biases.len()]);
-    }
-    let mut panels: Vec<_> = weights.chunks_mut(S::LANES * fan_in).zip(sum.chunks_mut(panel_len)).collect();
-    for_each(&mut panels, parallel, |_, (weights, panel)| {
-        vectorised!(simd, {
-            for (block, places) in plan.places.chunks(S::LANES).enumerate() {
-                let mut rows = [Lanes::zero(simd).1; MAX_LANES];
-                for (index, row) in rows[..S::LANES].iter_mut().enumerate() {
-                    if let Some(&Some(place)) = places.get(index) {
-                        *row = (Lanes(simd, panel[place]) * factor).1;
-                    }
-                }
-                for (unit, &row) in simd.transpose(rows)[..S::LANES].iter().enumerate() {
-                    if let Some(to) = weights.get_mut(unit * fan_in + block * S::LANES..(unit + 1) * fan_in) {
-                        store(simd, to, row);
-                    }
+/// Writes factor·panel as one row for each unit, with a weight for each of `places`, and leaves the panel zero.
+fn lanes_to_units<S: Isa>(
+    simd: S,
+    panel: &mut [Vector<S>],
+    factor: f32,
+    places: &[Option<usize>],
+    weights: &mut [f32],
+) {
+    let fan_in = places.len();
+    vectorised!(simd, {
+        for (block, places) in places.chunks(S::LANES).enumerate() {
+            let mut rows = [Lanes::zero(simd).1; MAX_LANES];
+            for (index, row) in rows[..S::LANES].iter_mut().enumerate() {
+                if let Some(&Some(place)) = places.get(index) {
+                    *row = (Lanes(simd, panel[place]) * factor).1;
                 }
             }
-            panel.fill(Lanes::zero(simd).1);
-        });
+            for (unit, &row) in simd.transpose(rows)[..S::LANES].iter().enumerate() {
+                if let Some(to) = weights.get_mut(unit * fan_in + block * S::LANES..(unit + 1) * fan_in) {
+                    store(simd, to, row);
+                }
+            }
+        }
+        panel.fill(Lanes::zero(simd).1);
     });
 }

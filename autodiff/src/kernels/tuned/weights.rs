@@ -1,10 +1,10 @@
 //! From the flat vector's order to the kernels' panels.
 
 use super::buffer::Vectors;
-use super::packing::Packing;
+use super::packing::{Packing, workers};
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, load, vectorised};
-use super::threads::{for_each, on_threads};
 use super::winograd::{WholeImage, panel_len, transform_panel};
+use crate::engine::schedule::share;
 use crate::tensors::with_f32;
 use crate::{Result, Tensor};
 
@@ -49,33 +49,56 @@ pub(super) fn pack<S: Isa>(
     threads: usize,
 ) -> Result<()> {
     with_f32(flat, |flat| {
-        on_threads(flat.len(), threads, |parallel| {
-            for_each(to, parallel, |layer, to| to.pack(simd, &plans[layer], flat, parallel));
-        });
+        let pieces: Vec<_> = plans.iter().zip(to).flat_map(|(plan, to)| to.pieces(plan, flat)).collect();
+        share(&mut workers(flat.len(), threads), pieces.into_iter(), |(), _, piece| piece.pack(simd));
     })
 }
 
+/// One vector's worth of a layer's units, and where their weights go.
+struct Piece<'a, S: Isa> {
+    packing: &'a Packing,
+    /// The layer's, from the first of those units on.
+    weights: &'a [f32],
+    biases: Vector<S>,
+    panel: &'a mut [Vector<S>],
+    transformed: Option<(Transformed<'a>, &'a mut [Vector<S>])>,
+}
+
 impl<S: Isa> Weights<S> {
-    fn pack(&mut self, simd: S, plan: &impl Packed, flat: &[f32], parallel: bool) {
-        let (Packing { layer, places, panels: layout, .. }, form) = (plan.packing(), plan.transformed());
-        let (weights, biases, fan_in) =
-            (&flat[layer.weight.clone()], &flat[layer.bias.clone()], layer.fan_in());
+    /// Takes the layer's biases, and makes room for its weights.
+    fn pieces<'a>(
+        &'a mut self,
+        plan: &'a impl Packed,
+        flat: &'a [f32],
+    ) -> impl Iterator<Item = Piece<'a, S>> {
+        let (packing @ Packing { layer, panels: layout, .. }, form) = (plan.packing(), plan.transformed());
         let count = layout.units.div_ceil(S::LANES);
-        bytemuck::cast_slice_mut(self.biases.sized(count))[..biases.len()].copy_from_slice(biases);
+        let biases = self.biases.sized(count);
+        bytemuck::cast_slice_mut(biases)[..layer.bias.len()].copy_from_slice(&flat[layer.bias.clone()]);
         let each =
             if matches!(form, Some(Transformed::Tiles)) { panel_len(layout.channels) } else { layout.len };
         let mut transformed = self.transformed.sized(form.map_or(0, |_| count * each)).chunks_mut(each);
         let panels = self.panels.sized(layout.total_len()).chunks_mut(layout.len);
-        let mut pieces: Vec<_> = panels.map(|panel| (panel, transformed.next())).collect();
-        for_each(&mut pieces, parallel, |index, (panel, transformed)| {
-            units_to_lanes(simd, &weights[index * S::LANES * fan_in..], places, panel);
-            panel[layout.len - 1] = self.biases[index];
-            match (transformed, form) {
-                (Some(to), Some(Transformed::Whole(whole))) => whole.transform_panel(simd, panel, to),
-                (Some(to), _) => transform_panel(simd, layout.channels, panel, to),
-                (None, _) => {}
-            }
-        });
+        panels.zip(&*biases).enumerate().map(move |(index, (panel, &biases))| Piece {
+            packing,
+            weights: &flat[layer.weight.clone()][index * S::LANES * layer.fan_in()..],
+            biases,
+            panel,
+            transformed: form.zip(transformed.next()),
+        })
+    }
+}
+
+impl<S: Isa> Piece<'_, S> {
+    fn pack(self, simd: S) {
+        let Self { packing, weights, biases, panel, transformed } = self;
+        units_to_lanes(simd, weights, &packing.places, panel);
+        panel[packing.bias_place()] = biases;
+        match transformed {
+            Some((Transformed::Whole(whole), to)) => whole.transform_panel(simd, panel, to),
+            Some((Transformed::Tiles, to)) => transform_panel(simd, packing.panels.channels, panel, to),
+            None => {}
+        }
     }
 }
 

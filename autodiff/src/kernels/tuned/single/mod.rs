@@ -1,45 +1,54 @@
 //! The float32 CPU kernels for one sample at a time. Channels lie in the SIMD lanes.
 //!
 //! An activation is `[pixel][block]` of vectors, each holding a block of channels. Lanes past the last channel
-//! are zero. These kernels serve convolutional networks, whose pooling and ReLUs treat all channels alike.
+//! are zero. Pooling, shifts and activations treat all channels alike, so they are the kernels for many samples.
 
+mod attention;
 mod convolution;
+mod lookup;
 mod scale;
+mod smooth;
+mod turn;
 
 use self::convolution::Convolutions;
 use super::buffer::{Image, Vectors};
 use super::gram::{carry, dot, gram};
 use super::packing::Packing;
 use super::pool::PoolPlan;
+use super::shift;
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, vectorised};
+use super::smooth::Operands;
 use super::sums::{self, Sum};
 use super::weights::{self, Weights};
 use super::writer::Writer;
 use crate::kernels::{Convolution, Flow, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
 use crate::tensors::with_f32;
-use crate::{Affine, Error, Geometry, Graph, Ids, Operation, Result, Shape, Smooth, Tensor};
+use crate::{Affine, Geometry, Graph, Ids, Result, Shape, Smooth, Tensor};
 
 pub(super) struct Single<S>(pub S);
 
-/// Whether these kernels can run a graph, and are of use: dense layers alone are bound by reading their weights.
+/// Whether these kernels are of use: dense layers alone are bound by reading their weights.
 pub(super) fn suits(graph: &Graph) -> bool {
-    use Operation::{Affine, Average, Max, Scale};
-    graph.terms().all(|term| matches!(term.operation, Affine(_) | Scale { .. } | Average(_) | Max(_)))
-        && graph.layers().iter().any(|layer| layer.geometry.output.pixels() > 1)
+    graph.layers().iter().any(|layer| layer.geometry.output.pixels() > 1)
 }
 
 pub(super) struct Scratch<S: Isa> {
     threads: usize,
-    /// A convolution's results, before they are put in order.
+    /// A product's results, before they are put in order.
     staged: Vectors<S>,
     /// One for each thread.
     unsummed: Vec<Vectors<S>>,
     gradient: Vectors<S>,
+    /// Attention's keys in the lanes, and its heads' results side by side.
+    turned: Vectors<S>,
+    joined: Vectors<S>,
+    smooth: smooth::Scratch<S>,
 }
 
 impl<S: Isa> Default for Scratch<S> {
     fn default() -> Self {
-        Self { threads: 1, staged: Vectors::default(), unsummed: Vec::new(), gradient: Vectors::default() }
+        let (staged, unsummed, gradient, turned, joined, smooth) = Default::default();
+        Self { threads: 1, staged, unsummed, gradient, turned, joined, smooth }
     }
 }
 
@@ -52,6 +61,12 @@ fn in_blocks(shape: Shape, lanes: usize) -> Shape {
 fn places(shape: Shape, lanes: usize) -> impl Iterator<Item = usize> {
     let step = shape.channels.next_multiple_of(lanes);
     (0..shape.channels).flat_map(move |channel| (0..shape.pixels()).map(move |pixel| pixel * step + channel))
+}
+
+/// A token's number in the network's input.
+fn token<S: Isa>(tokens: &Tokens<'_, Image<S>>, pixel: usize, sequence: usize) -> u32 {
+    let numbers: &[f32] = bytemuck::cast_slice(&tokens.buffer.values);
+    numbers[pixel * tokens.shape.channels.next_multiple_of(S::LANES) + sequence] as u32
 }
 
 impl<S: Isa> Single<S> {
@@ -232,6 +247,64 @@ impl<S: Isa> Kernels for Single<S> {
         }))
     }
 
+    fn look_up(
+        &self,
+        plan: &Convolutions,
+        table: &Weights<S>,
+        ids: Ids,
+        tokens: Tokens<'_, Image<S>>,
+        sink: Sink<'_, Image<S>>,
+    ) -> Result<()> {
+        lookup::look_up(self.0, plan, &table.panels, ids, &tokens, sink);
+        Ok(())
+    }
+
+    fn add_look_up_gradient(
+        &self,
+        plan: &Convolutions,
+        ids: Ids,
+        tokens: Tokens<'_, Image<S>>,
+        c: &Image<S>,
+        sum: &mut Sum<S>,
+    ) -> Result<()> {
+        lookup::add_gradient(plan, ids, &tokens, &c.values, sum.panels(&plan.packing));
+        Ok(())
+    }
+
+    fn shift(&self, shift: Shift, image: &Image<S>, sink: Sink<'_, Image<S>>) -> Result<()> {
+        let [from, to] = [shift.from, shift.to].map(|shape| in_blocks(shape, S::LANES));
+        shift::apply(self.0, Shift { from, to, ..shift }, image, sink);
+        Ok(())
+    }
+
+    fn attend(
+        &self,
+        heads: Heads,
+        unknown: Side,
+        sides: [&Image<S>; 2],
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let writer = Writer::new(self.0, sink, in_blocks(heads.shape(unknown), S::LANES).size());
+        attention::attend(heads, unknown, sides.map(|side| &side.values[..]), writer, scratch);
+        Ok(())
+    }
+
+    fn smooth(
+        &self,
+        function: Smooth,
+        (x, shape): (&Image<S>, Shape),
+        step: Step<&Image<S>>,
+        tokens: Tokens<'_, Image<S>>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let step = step.map(|image| &image.values[..]);
+        let operands = Operands { simd: self.0, x: &x.values, shape, step, tokens };
+        smooth::apply(function, operands, sink, &mut scratch.smooth);
+        Ok(())
+    }
+
     fn gram(&self, buffers: &[Image<S>], shape: Shape, _: usize) -> Result<Vec<f64>> {
         let (by_lane, entries) =
             (gram(self.0, buffers, in_blocks(shape, S::LANES).size(), S::LANES), buffers.len().pow(2));
@@ -243,58 +316,13 @@ impl<S: Isa> Kernels for Single<S> {
         Ok(())
     }
 
-    fn drain_flat(&self, plans: &[Convolutions], sums: &mut [Sum<S>], threads: usize) -> Result<Tensor> {
-        sums::drain_flat(self.0, plans, sums, threads)
-    }
-
-    // No graph that `suits` asks for the rest.
-
-    fn look_up(
+    fn drain_flat(
         &self,
-        _: &Convolutions,
-        _: &Weights<S>,
-        _: Ids,
-        _: Tokens<'_, Image<S>>,
-        _: Sink<'_, Image<S>>,
-    ) -> Result<()> {
-        Err(Error::NotTunable)
-    }
-
-    fn add_look_up_gradient(
-        &self,
-        _: &Convolutions,
-        _: Ids,
-        _: Tokens<'_, Image<S>>,
-        _: &Image<S>,
-        _: &mut Sum<S>,
-    ) -> Result<()> {
-        Err(Error::NotTunable)
-    }
-
-    fn shift(&self, _: Shift, _: &Image<S>, _: Sink<'_, Image<S>>) -> Result<()> {
-        Err(Error::NotTunable)
-    }
-
-    fn attend(
-        &self,
-        _: Heads,
-        _: Side,
-        _: [&Image<S>; 2],
-        _: Sink<'_, Image<S>>,
-        _: &mut Scratch<S>,
-    ) -> Result<()> {
-        Err(Error::NotTunable)
-    }
-
-    fn smooth(
-        &self,
-        _: Smooth,
-        _: (&Image<S>, Shape),
-        _: Step<&Image<S>>,
-        _: Tokens<'_, Image<S>>,
-        _: Sink<'_, Image<S>>,
-        _: &mut Scratch<S>,
-    ) -> Result<()> {
-        Err(Error::NotTunable)
+        plans: &[Convolutions],
+        sums: &mut [Sum<S>],
+        spare: Option<&Tensor>,
+        threads: usize,
+    ) -> Result<Tensor> {
+        sums::drain_flat(self.0, plans, sums, spare, threads)
     }
 }
