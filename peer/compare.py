@@ -24,7 +24,10 @@ from typing import Any
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 NETWORKS = [f"convnet:{width}" for width in (1, 4, 14, 32, 64)] + ["resnet18:5", "resnet18:16"]
-SINGLE_SAMPLE_NETWORKS = ["convnet:14", "convnet:53", "resnet18:3", "resnet18:16", "resnet18:61"]
+SINGLE_SAMPLE_NETWORKS = [
+    *("convnet:14", "convnet:53", "resnet18:3", "resnet18:16", "resnet18:61"),
+    *("vit:30", "vit:192", "vit:384", "mlp:57"),
+]
 # `torch.compile` takes most of a run's time, so by default only these try it.
 COMPILED_TABLES = ("core", "transformers", "cases")
 MEGABYTES_PER_MAXRSS = 1e-6 if sys.platform == "darwin" else 1024e-6
@@ -52,7 +55,8 @@ def tables(seed: int) -> dict[str, list[str]]:
         "odd": list(odd_cases(seed)),
         "many": grid("train evaluate lipschitz", ["convnet:5:10:8:50000"]),
         "single": grid("train evaluate lipschitz", [f"{network}:10:32:1" for network in SINGLE_SAMPLE_NETWORKS])
-        + grid("hvp trace noise", ["convnet:14:10:32:1", "resnet18:16:10:32:1"]),
+        + grid("hvp trace noise", ["convnet:14:10:32:1", "resnet18:16:10:32:1"])
+        + ["hvp:vit:192:10:32:1"],
         "transformers": [*grid("train lipschitz hvp", ["vit:12", "vit:48", "vit:192"]), "train:translation:64"],
     }
 

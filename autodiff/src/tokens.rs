@@ -141,7 +141,7 @@ impl<'a> TokenLoss<'a> {
         self.network.or_zeros(found.sum)
     }
 
-    /// For each sample, the gradient of its own mean loss in one of its sequences. No other sample affects it.
+    /// For each sample, the gradient of its own mean loss in one of its sequences. Other samples affect only its rounding.
     pub fn input_gradient_norms(&self, sequence: usize) -> Result<Vec<TokenGradientNorms>> {
         let found = self.network.run_on_checked::<_, Error>(Pass::over(&self.batch), |group| {
             let cotangents = self.cotangents(group, |sample| labelled(&self.labels[sample]).max(1));

@@ -15,6 +15,7 @@ pub(crate) type Visitor<'a> = dyn Fn(usize, &mut dyn Group) -> bool + Sync + 'a;
 /// A [`Program`] on any kernels. Its arguments have been checked and converted.
 pub(crate) trait Runner: Send + Sync {
     fn load(&mut self, parameters: &Tensor, threads: usize) -> Result<()>;
+    fn free_idle_memory(&self);
     fn run(
         &self,
         pass: Pass<'_>,
@@ -92,6 +93,10 @@ impl<K: Kernels> Program<K> {
 impl<K: Kernels> Runner for Program<K> {
     fn load(&mut self, parameters: &Tensor, threads: usize) -> Result<()> {
         self.kernels.pack(&self.plan.layers, parameters, &mut self.weights, threads)
+    }
+
+    fn free_idle_memory(&self) {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
     fn run(

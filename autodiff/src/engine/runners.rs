@@ -24,10 +24,11 @@ impl Runners {
 
     /// `parameters` must be those that were last announced.
     pub fn for_samples(&self, count: usize, parameters: &Tensor) -> Result<&dyn Runner> {
-        match &self.for_few {
-            Some((most, runner)) if count <= *most => runner.get(parameters),
-            _ => self.usual.get(parameters),
-        }
+        let Some((most, few)) = &self.for_few else { return self.usual.get(parameters) };
+        let (chosen, other) = if count <= *most { (few, &self.usual) } else { (&self.usual, few) };
+        // Else one short batch would double the sums, each of the parameters' size, for the rest of a run.
+        other.free_idle_memory();
+        chosen.get(parameters)
     }
 
     pub fn announce(&mut self, parameters: &Tensor, threads: usize) -> Result<()> {
@@ -61,6 +62,11 @@ impl OnDemand {
         // On one thread: while rayon waits for others, it might start a job that asks for this lock.
         self.make_current(&mut self.outdated.lock().unwrap_or_else(PoisonError::into_inner), parameters, 1)?;
         Ok(&**self.current.get().expect("a program that is not outdated is current"))
+    }
+
+    fn free_idle_memory(&self) {
+        let outdated = self.outdated.lock().unwrap_or_else(PoisonError::into_inner);
+        outdated.iter().chain(self.current.get()).for_each(|runner| runner.free_idle_memory());
     }
 
     /// A program that took a pass with the last parameters is likely to take the next one too.

@@ -109,10 +109,15 @@ impl TextTrainer {
             TokenLoss::new(network, &batches[order[state.steps % order.len()]], settings.smoothing)?
                 .gradient()?;
         let (rates, threads) = ([settings.rate_at(state.steps + 1), settings.momentum], network.threads());
+        let check = |vector: &Tensor| match (gradient.loss + tensors::dot(vector, vector)?).is_finite() {
+            true => Ok(()),
+            false => Err(Error::Diverged { epoch: current + 1 }),
+        };
+        // Before it can spoil the moments.
+        check(&gradient.vector)?;
         network.step_parameters(|parameters| {
             let next = settings.optimiser.step(state, parameters, gradient.vector, rates, threads)?;
-            let is_finite = (gradient.loss + tensors::dot(&next, &next)?).is_finite();
-            if is_finite { Ok(next) } else { Err(Error::Diverged { epoch: current + 1 }) }
+            check(&next).map(|()| next)
         })?;
         Ok(Summary { loss: gradient.loss, error: gradient.error })
     }

@@ -4,7 +4,7 @@ use lip_models::Transformer;
 use lip_training::autodiff::tensors::to_host;
 use lip_training::autodiff::tokens::TokenTotals;
 use lip_training::text::{Corpus, TextSettings, TextTrainer, Vocabulary};
-use lip_training::{Checkpoint, Result};
+use lip_training::{Checkpoint, Error, Result};
 
 const CLEAN: &str =
     "Hi.\tHallo!\nHi.\tGrüß Gott!\nSay \"no\", Tom.\tSag „nein“, Tom.\n<pad> is a word\t<end> auch\n";
@@ -153,4 +153,23 @@ fn a_transformer_learns_to_reorder_and_resumes_with_the_same_bits() {
         .iter()
         .filter(|[source, target]| vocabulary.translate(whole.network(), source).unwrap() == *target);
     assert!(totals.error() < 0.03 && right.count() >= 17, "{totals:?}");
+}
+
+#[test]
+fn a_step_that_diverges_leaves_the_state_as_it_was() {
+    let corpus = Corpus::toy(20, 1, 0.0).unwrap();
+    let vocabulary = Vocabulary::learn(&corpus.train, 50).unwrap();
+    let pairs = vocabulary.encode_pairs(&corpus.train).unwrap();
+    let network =
+        Transformer { width: 8, depth: 1, heads: 2, vocabulary: vocabulary.size() }.build(0).unwrap();
+    let settings = TextSettings { rate: 1e30, warmup_steps: 1, ..TextSettings::default() };
+    let mut trainer = TextTrainer::new(network, &pairs, settings).unwrap();
+    let state = |trainer: &TextTrainer| {
+        let Checkpoint { steps, parameters, velocity, .. } = trainer.checkpoint().unwrap();
+        (steps, to_host(&parameters).unwrap(), to_host(&velocity).unwrap())
+    };
+    trainer.step().unwrap();
+    let before = state(&trainer);
+    assert!(matches!(trainer.step(), Err(Error::Diverged { .. })));
+    assert_eq!(state(&trainer), before);
 }

@@ -7,25 +7,25 @@ mod windows;
 
 use self::windows::Windows;
 use super::{Convolution, Flow, Gate, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
-use crate::{Affine, DType, Error, Geometry, Graph, Ids, Result, Shape, Smooth, Tensor, tensors};
+use crate::{Affine, DType, Device, Error, Geometry, Graph, Ids, Result, Shape, Smooth, Tensor, tensors};
 
 /// The values that one group may hold in activations, unfolded windows and each sample's gradient of a layer.
 const GROUP_VALUES: usize = 1 << 24;
 const MAX_GROUP: usize = 1024;
 
 pub(crate) struct CandleKernels {
-    /// A tensor with the network's number type and device.
-    model: Tensor,
+    dtype: DType,
+    device: Device,
     batch_size: Option<usize>,
 }
 
 impl CandleKernels {
     pub fn new(parameters: &Tensor, batch_size: Option<usize>) -> Self {
-        Self { model: parameters.clone(), batch_size }
+        Self { dtype: parameters.dtype(), device: parameters.device().clone(), batch_size }
     }
 
     fn zeros(&self, dims: impl Into<candle_core::Shape>) -> Result<Tensor> {
-        Ok(Tensor::zeros(dims, self.model.dtype(), self.model.device())?)
+        Ok(Tensor::zeros(dims, self.dtype, &self.device)?)
     }
 }
 
@@ -150,7 +150,7 @@ impl Kernels for CandleKernels {
     }
 
     fn plan_pool(&self, geometry: Geometry) -> Result<Windows> {
-        Windows::new(geometry, self.model.device())
+        Windows::new(geometry, &self.device)
     }
 
     fn pack(&self, plans: &[AffinePlan], flat: &Tensor, to: &mut [Weights], _: usize) -> Result<()> {
@@ -173,7 +173,8 @@ impl Kernels for CandleKernels {
     }
 
     fn write(&self, values: &[f64], shape: Shape, to: &mut Buffer) -> Result<()> {
-        *to = channels_last(&tensors::from_host(values, &self.model)?, shape)?;
+        let values = Tensor::new(values, &Device::Cpu)?;
+        *to = channels_last(&tensors::convert(&values, self.dtype, &self.device)?, shape)?;
         Ok(())
     }
 

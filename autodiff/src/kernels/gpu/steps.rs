@@ -11,7 +11,7 @@ use crate::engine::{Program, Workspace};
 use crate::examples::check_samples;
 use crate::gpu::{Adam, Batches, Score};
 use crate::kernels::Kernels;
-use crate::{Crop, DType, Error, Examples, Graph, Loss, Result, Target, Tensor, tensors};
+use crate::{Crop, DType, Device, Error, Examples, Graph, Loss, Result, Target, Tensor, tensors};
 
 /// The size of the kernels' `Schedule`.
 const SCHEDULE_WORDS: usize = 13;
@@ -24,8 +24,7 @@ pub(crate) struct Steps {
     /// By batch size. They come first, to be dropped before what they refer to.
     recordings: HashMap<usize, Box<dyn Recording>>,
     step: Step,
-    /// A tensor with the number type and the device.
-    model: Tensor,
+    device: Device,
     /// False launches every step kernel by kernel, for the self-test to compare.
     pub replays: bool,
 }
@@ -102,7 +101,7 @@ impl Steps {
             layer_velocities,
             adam,
         };
-        Ok(Self { recordings: HashMap::new(), step, model: parameters.clone(), replays: true })
+        Ok(Self { recordings: HashMap::new(), step, device: parameters.device().clone(), replays: true })
     }
 
     /// Takes a step on each batch, and only then waits for the device.
@@ -121,7 +120,8 @@ impl Steps {
         }
         examples.check_loss(self.step.loss, graph.output_count())?;
         check_samples(order, examples.count())?;
-        let inputs = queue.borrow(&tensors::like(examples.inputs(), &self.model)?, DType::F32)?;
+        let inputs =
+            queue.borrow(&tensors::convert(examples.inputs(), DType::F32, &self.device)?, DType::F32)?;
         let (positions, targets) = describe(examples, order, crops)?;
         let (positions, pairs) = (queue.upload(positions)?, 2 * order.len());
         let targets = examples.is_regression().then(|| queue.upload(targets)).transpose()?;

@@ -64,9 +64,9 @@ fn places(shape: Shape, lanes: usize) -> impl Iterator<Item = usize> {
 }
 
 /// A token's number in the network's input.
-fn token<S: Isa>(tokens: &Tokens<'_, Image<S>>, pixel: usize, sequence: usize) -> u32 {
+fn token<S: Isa>(tokens: &Tokens<'_, Image<S>>, pixel: usize, sequence: usize) -> f32 {
     let numbers: &[f32] = bytemuck::cast_slice(&tokens.buffer.values);
-    numbers[pixel * tokens.shape.channels.next_multiple_of(S::LANES) + sequence] as u32
+    numbers[pixel * tokens.shape.channels.next_multiple_of(S::LANES) + sequence]
 }
 
 impl<S: Isa> Single<S> {

@@ -76,11 +76,11 @@ fn on_lanes<'a, S: Isa>(
     pixels: &Range<usize>,
     memory: &'a mut Image<S>,
 ) -> (Smooth, Tokens<'a, Image<S>>) {
-    let mut write = |len: usize, token_at: &dyn Fn(usize, usize) -> u32| {
+    let mut write = |len: usize, token_at: &dyn Fn(usize, usize) -> f32| {
         let floats: &mut [f32] = bytemuck::cast_slice_mut(memory.stacked(len, 1));
         for (position, lanes) in floats.chunks_mut(S::LANES).enumerate() {
             for (lane, value) in lanes.iter_mut().enumerate() {
-                *value = token_at(position, (pixels.start + lane).min(pixels.end - 1)) as f32;
+                *value = token_at(position, (pixels.start + lane).min(pixels.end - 1));
             }
         }
         len
@@ -92,9 +92,9 @@ fn on_lanes<'a, S: Isa>(
         // Each query sees padding in place of the keys that are hidden from it.
         Smooth::Softmax { heads, scale, mask } if mask != Mask::default() => {
             let seen = |key, query| match mask {
-                Mask { causal: true, .. } if key > query => PADDING,
+                Mask { causal: true, .. } if key > query => PADDING as f32,
                 Mask { padding: Some(sequence), .. } => token(tokens, key, sequence),
-                Mask { padding: None, .. } => PADDING + 1,
+                Mask { padding: None, .. } => PADDING as f32 + 1.0,
             };
             let mask = Mask { causal: false, padding: Some(0) };
             (Smooth::Softmax { heads, scale, mask }, write(channels / heads, &seen))
