@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::server::{Server, whole};
 use crate::support::*;
 
-/// A ViT of one block in Transformers' names, in `model`, and three images in `images/0` and `images/2`.
+/// A ViT of one block in Transformers' names, in `model`, and eight images in `images/0` and `images/2`.
 fn furnish(desk: &Desk) {
     let mut named = HashMap::new();
     let mut add = |name: String, dims: &[usize]| {
@@ -50,7 +50,8 @@ fn furnish(desk: &Desk) {
         br#"{"size": 4, "image_mean": [0, 0, 0], "image_std": [1, 1, 1]}"#,
     );
     files::write_tensors(&desk.path().join("model/model.safetensors"), named).unwrap();
-    for (file, shade) in [("0/a.png", 20), ("0/b.PNG", 120), ("2/c.png", 250)] {
+    let images = ["0/a.png", "0/b.PNG", "0/c.png", "0/d.png", "2/e.png", "2/f.png", "2/g.png", "2/h.png"];
+    for (file, shade) in images.into_iter().zip((20..=255).step_by(30)) {
         let mut image = resvg::tiny_skia::Pixmap::new(9, 6).unwrap();
         image.fill(resvg::tiny_skia::Color::from_rgba8(shade, 90, 255 - shade, 255));
         write(&format!("images/{file}"), &image.encode_png().unwrap());
@@ -78,11 +79,13 @@ fn a_folder_of_images_is_measured_by_file_and_class() {
     );
     assert!(found["lipschitz"]["value"].as_f64().unwrap() > 0.0 && found["hessian_trace"]["value"].is_f64());
     let all = desk.rows("all.csv");
-    assert!(column(&all, "label") == [0.0, 0.0, 2.0] && all[2]["file"].ends_with("c.png"));
+    assert!(column(&all, "label") == [[0.0; 4], [2.0; 4]].concat() && all[7]["file"].ends_with("h.png"));
+    // Fewer than five may take the kernels for one sample, which round differently.
     desk.run(
-        "lip measure --pretrained model --data images --metrics lipschitz --samples 2 --per-sample two.csv",
+        "lip measure --pretrained model --data images --metrics lipschitz --samples 5 --per-sample five.csv",
     );
-    assert!(desk.rows("two.csv").iter().all(|row| all.contains(row)));
+    let five = desk.rows("five.csv");
+    assert!(five.len() == 5 && five.iter().all(|row| all.contains(row)));
     assert_eq!(
         desk.json("lip measure --pretrained model --data images/0 --metrics error")["error"]["value"],
         0.0
