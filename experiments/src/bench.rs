@@ -11,7 +11,7 @@ use lip_curvature::{Curvature, Matrix, TraceMethod};
 use lip_models::{NetworkSpec, Transformer};
 use lip_training::text::{Pairs, TextSettings, TextTrainer};
 use lip_training::{Settings, Trainer};
-use rand::Rng;
+use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::Serialize;
 

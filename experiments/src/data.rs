@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use lip_autodiff::{Device, Examples, Tensor, random, tensors};
 use lip_training::{DataSet, Source};
-use rand::Rng;
+use rand::RngExt;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! Seeded random vectors, drawn on the host so that every device sees the same ones.
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};

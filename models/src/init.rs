@@ -1,7 +1,7 @@
 //! Seeded initial weights.
 
 use lip_autodiff::{Affine, Geometry, random};
-use rand::Rng;
+use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::spec::HEAD;

@@ -9,7 +9,7 @@ use image::{Rgb, RgbImage};
 use lip_models::autodiff::{files, random, tensors};
 use lip_models::pretrained::Pretrained;
 use lip_models::{DType, Device, Tensor};
-use rand::Rng;
+use rand::RngExt;
 use serde_json::{Value, json};
 
 const CLASSES: usize = 5;

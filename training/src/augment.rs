@@ -1,7 +1,7 @@
 //! The random crops and flips of [`Settings::augment`](crate::Settings::augment).
 
 use lip_autodiff::{Crop, Shape, random};
-use rand::Rng;
+use rand::RngExt;
 
 /// Each side is padded, at both ends, by its length over this.
 const SIDE_PER_PADDING: usize = 8;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rand::Rng;
+use rand::RngExt;
 
 use crate::{Conv, Device, Examples, Graph, GraphBuilder, Mask, Node, Result, Shape, Tensor, Window, random};
 

@@ -3,7 +3,7 @@ use lip_autodiff::{
 };
 use proptest::prelude::ProptestConfig;
 use proptest::test_runner::RngSeed;
-use rand::Rng;
+use rand::RngExt;
 use rand_distr::StandardNormal;
 
 /// Standard normal float32 values, so that both precisions start from the same numbers.

@@ -1,7 +1,7 @@
 use lip_autodiff::tokens::{PADDING, TokenLoss};
 use lip_autodiff::{Device, Error, Graph, GraphBuilder, Mask, Network, Pass, Tensor, random};
 use proptest::prelude::*;
-use rand::Rng;
+use rand::RngExt;
 
 use crate::support::*;
 

@@ -2,7 +2,7 @@
 
 use lip_autodiff::candle::{Module, Var};
 use lip_autodiff::{random, tensors};
-use rand::Rng;
+use rand::RngExt;
 
 use crate::{DType, Error, Result, Tensor};
 

@@ -6,7 +6,7 @@
 
 use lip_autodiff::{Group, Masks, Pass, random, softmax, tensors};
 use lip_estimators::RunningMean;
-use rand::Rng;
+use rand::RngExt;
 
 use super::{FEWEST_PROBES, Trace, TraceMethod};
 use crate::jacobian::one_hot;

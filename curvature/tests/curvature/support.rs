@@ -7,7 +7,7 @@ use lip_models::NetworkSpec;
 use lip_training::{Settings, Source, Trainer};
 use proptest::prelude::ProptestConfig;
 use proptest::test_runner::RngSeed;
-use rand::Rng;
+use rand::RngExt;
 
 /// Tensors from PyTorch, and the graph that they belong to.
 pub struct Fixture {

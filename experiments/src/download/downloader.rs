@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use atomic_write_file::AtomicWriteFile;
+use digest_io::IoWrapper;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use md5::{Digest, Md5};
 use ureq::tls::{RootCerts, TlsConfig};
@@ -71,9 +72,9 @@ impl Downloader {
 
 fn check(mut content: impl Read, md5: Option<&str>) -> Result<()> {
     let Some(expected) = md5 else { return Ok(()) };
-    let mut hash = Md5::new();
+    let mut hash = IoWrapper(Md5::new());
     io::copy(&mut content, &mut hash)?;
-    let found = format!("{:x}", hash.finalize());
+    let found = hex::encode(hash.0.finalize());
     ensure!(found == expected, "its MD5 checksum is {found}, but should be {expected}");
     Ok(())
 }

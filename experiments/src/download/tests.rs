@@ -18,9 +18,8 @@ fn asset(name: &str) -> Vec<u8> {
 
 fn load(server: &Server, data_folder: &Path) -> Result<DataSet, String> {
     let mnist = Published::of(&Source::Mnist).unwrap();
-    let sums = Vec::from_iter(
-        mnist.files.iter().map(|&(name, _)| (name, format!("{:x}", Md5::digest(asset(name))))),
-    );
+    let sums =
+        Vec::from_iter(mnist.files.iter().map(|&(name, _)| (name, hex::encode(Md5::digest(asset(name))))));
     let files = Vec::from_iter(sums.iter().map(|(name, md5)| (*name, md5.as_str())));
     let published = Published { site: &server.address, files: &files, ..mnist };
     let downloader = Downloader::with(Duration::from_secs(20), None);

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::ValueEnum;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 use crate::figures::Name;
 use crate::figures::summary::{Correlations, Rank, Summary};
@@ -51,7 +51,7 @@ pub fn page(out: &Path, title: &str) -> Result<String> {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; font-src data:; style-src 'unsafe-inline'";
                 title { (title) }
-                style { (PreEscaped(include_str!("style.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("style.css"))) }
             }
             body {
                 h1 { (title) }
@@ -84,7 +84,7 @@ impl Entry {
         Ok(Self { stem: store::file_name(&path.with_extension("")), summary, svg, csv })
     }
 
-    fn section(&self, index: usize) -> Result<Markup> {
+    fn section(&self, index: usize) -> Result<Html> {
         let Summary { title, caption, settings, correlations, .. } = &self.summary;
         let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(&self.csv[..]);
         let mut records = reader.records();
@@ -127,7 +127,7 @@ impl Entry {
     }
 }
 
-fn correlation_table(Correlations { runs, with, quantities }: &Correlations) -> Markup {
+fn correlation_table(Correlations { runs, with, quantities }: &Correlations) -> Html {
     let cells = |Rank { rho, runs }: &Rank| {
         html! { td.number { (rho.map_or("–".into(), |rho| format!("{rho:.2}"))) } td.number { (runs) } }
     };

@@ -98,5 +98,5 @@ fn rename(from: &Path, to: &Path) -> Result<()> {
 
 pub fn key(content: &impl Serialize) -> Result<String> {
     let hash = Sha256::digest(serde_json::to_vec(&(REVISION, content))?);
-    Ok(format!("{hash:x}")[..16].into())
+    Ok(hex::encode(&hash[..8]))
 }

@@ -4,7 +4,7 @@ use lip_estimators::nalgebra::{DMatrix, DVector};
 use lip_estimators::strategies::KnownSymmetric;
 use lip_estimators::*;
 use proptest::test_runner::{Config, RngSeed};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 pub type Host = DVector<f64>;

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use faer::{ColRef, Mat};
 use lip_autodiff::random;
-use rand::Rng;
+use rand::RngExt;
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

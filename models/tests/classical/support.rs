@@ -1,7 +1,7 @@
 use lip_models::autodiff::random;
 use lip_models::classical::Mat;
 use proptest::test_runner::{Config, RngSeed};
-use rand::Rng;
+use rand::RngExt;
 use rand_distr::StandardNormal;
 
 pub fn seeded(cases: u32) -> Config {

@@ -15,7 +15,7 @@ mod stream;
 pub use image_folder::ImageFolder;
 pub use images::Moments;
 use lip_autodiff::{DType, Target, random};
-use rand::Rng;
+use rand::RngExt;
 use sha2::{Digest, Sha256};
 pub use source::Source;
 
@@ -93,5 +93,5 @@ pub fn fingerprint(examples: &Examples) -> Result<String> {
             Target::Values(values) => hash.update(bytemuck::cast_slice(values)),
         }
     }
-    Ok(format!("{:x}", hash.finalize()))
+    Ok(hex::encode(hash.finalize()))
 }

@@ -49,7 +49,7 @@ impl Pairs {
             hash.update((tokens.len() as u32).to_le_bytes());
             hash.update(bytemuck::cast_slice(tokens));
         }
-        format!("{:x}", hash.finalize())
+        hex::encode(hash.finalize())
     }
 
     /// All pairs in batches of about one length, each with at most `tokens` positions or else a single pair.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use lip_autodiff::random;
-use rand::Rng;
+use rand::RngExt;
 
 use super::{Corpus, Pair};
 use crate::{Error, Result};

@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 use lip_autodiff::random::Stream;
-use rand::Rng;
+use rand::RngExt;
 use rayon::prelude::*;
 
 use crate::Result;
