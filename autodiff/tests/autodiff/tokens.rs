@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use lip_autodiff::tokens::{PADDING, TokenLoss};
 use lip_autodiff::{Device, Error, Graph, GraphBuilder, Mask, Network, Pass, Tensor, random};
 use proptest::prelude::*;
@@ -132,14 +134,14 @@ fn bad_tokens_and_input_derivatives_are_errors() {
     let network = Network::new(graph.clone(), &weights(&graph, 0)).unwrap();
     for value in [5f32, -1.0, 0.5, f32::NAN] {
         let batch = Tensor::new(&[[[[1f32, 1.0]], [[1.0, value]], [[1.0, 1.0]]]], &Device::Cpu).unwrap();
-        assert!(matches!(network.outputs(&batch), Err(Error::Token { sample: 0, channel: 1, .. })));
+        assert_matches!(network.outputs(&batch), Err(Error::Token { sample: 0, channel: 1, .. }));
     }
-    assert!(matches!(network.outputs(&batch(2, 13, 5, 0)), Err(Error::InputShape { .. })));
+    assert_matches!(network.outputs(&batch(2, 13, 5, 0)), Err(Error::InputShape { .. }));
     let good = batch(2, 3, 5, 0);
-    assert!(matches!(network.input_pullback(&good, &cotangents(&good, 0)), Err(Error::IntegerInputs)));
-    assert!(matches!(TokenLoss::new(&network, &good, 1.5), Err(Error::Smoothing(_))));
+    assert_matches!(network.input_pullback(&good, &cotangents(&good, 0)), Err(Error::IntegerInputs));
+    assert_matches!(TokenLoss::new(&network, &good, 1.5), Err(Error::Smoothing(_)));
     let empty = good.zeros_like().unwrap();
-    assert!(matches!(TokenLoss::new(&network, &empty, 0.0).unwrap().gradient(), Err(Error::NoSamples)));
+    assert_matches!(TokenLoss::new(&network, &empty, 0.0).unwrap().gradient(), Err(Error::NoSamples));
 
     let mut builder = GraphBuilder::for_tokens(1, 4).unwrap();
     let table = builder.embedding("table", 5, 2).unwrap();

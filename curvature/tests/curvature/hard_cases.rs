@@ -1,5 +1,7 @@
 //! Small inputs on which other libraries have gone wrong.
 
+use std::assert_matches;
+
 use lip_curvature::{
     Backend, Curvature, Device, Error, GraphBuilder, LipschitzMethod, LipschitzOptions, Loss, Matrix, Network,
 };
@@ -113,9 +115,9 @@ fn overflow_and_nan_are_errors_and_never_numbers() {
     let (mut network, examples) = problem("mlp:4", SHAPE, 3, 5, 0);
     assert!(lipschitz(&network, &(examples.inputs() * f64::NAN).unwrap()).is_err());
     network.set_parameters(&(network.parameters() * 1e30).unwrap()).unwrap();
-    assert!(matches!(lipschitz(&network, examples.inputs()), Err(Error::NonFiniteSample { .. })));
-    assert!(matches!(
+    assert_matches!(lipschitz(&network, examples.inputs()), Err(Error::NonFiniteSample { .. }));
+    assert_matches!(
         lip_curvature::scores(&network, &examples, Loss::CrossEntropy),
         Err(Error::NonFiniteSample { .. })
-    ));
+    );
 }

@@ -1,5 +1,7 @@
 //! Real targets, against a linear model's closed forms and against finite differences.
 
+use std::assert_matches;
+
 use lip_curvature::autodiff::Error as NetworkError;
 use lip_curvature::{
     Curvature, DType, Error, Examples, GraphBuilder, Loss, Matrix, Network, Shape, Statement, Tensor,
@@ -111,12 +113,12 @@ fn targets_that_do_not_fit_are_refused() {
         assert!(matches!(refusal, Some(Error::Network(NetworkError::CrossEntropyOnTargets))), "{refusal:?}");
     }
     let with = |targets: Tensor| Examples::regression(examples.inputs(), &targets);
-    assert!(matches!(examples.labels(), Err(NetworkError::NoClasses)));
-    assert!(matches!(with(uniform(&[5, 3], 0)), Err(NetworkError::TargetCount { targets: 5, .. })));
-    assert!(matches!(with(uniform(&[COUNT, 3, 1], 0)), Err(NetworkError::TargetShape(_))));
-    assert!(matches!(with((uniform(&[COUNT], 0) / 0.0).unwrap()), Err(NetworkError::NonFiniteTarget(0))));
-    assert!(matches!(
+    assert_matches!(examples.labels(), Err(NetworkError::NoClasses));
+    assert_matches!(with(uniform(&[5, 3], 0)), Err(NetworkError::TargetCount { targets: 5, .. }));
+    assert_matches!(with(uniform(&[COUNT, 3, 1], 0)), Err(NetworkError::TargetShape(_)));
+    assert_matches!(with((uniform(&[COUNT], 0) / 0.0).unwrap()), Err(NetworkError::NonFiniteTarget(0)));
+    assert_matches!(
         network.gradient(&with(uniform(&[COUNT], 0)).unwrap(), Loss::Squared),
         Err(NetworkError::TargetWidth { width: 1, outputs: 3 })
-    ));
+    );
 }

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use lip_curvature::autodiff::tokens::{SOURCE, TokenLoss};
 use lip_curvature::{Curvature, Error, Loss, Matrix, TraceMethod};
 use lip_models::Transformer;
@@ -30,7 +32,7 @@ fn the_default_trace_knows_that_a_vits_hessian_is_not_its_gauss_newton_matrix() 
     let want = oracle.scalar("hessian_trace");
     for relative_error in [0.01, 0.05] {
         let trace = hessian.trace(TraceMethod::Auto { relative_error }, 0).unwrap();
-        assert!(matches!(trace.method, TraceMethod::Corrected { .. }));
+        assert_matches!(trace.method, TraceMethod::Corrected { .. });
         assert!(trace.total.std_error <= relative_error * trace.total.value);
         assert!((trace.total.value - want).abs() <= 3.0 * trace.total.std_error + 1e-4 * want, "{trace:?}");
         assert_close(
@@ -40,9 +42,6 @@ fn the_default_trace_knows_that_a_vits_hessian_is_not_its_gauss_newton_matrix() 
             1e-4,
         );
     }
-    assert!(matches!(
-        hessian.trace(TraceMethod::Sampled { probes: 2 }, 0),
-        Err(Error::NotPiecewiseLinear(_))
-    ));
-    assert!(matches!(lip_curvature::upper_bound(&network, &Default::default()), Err(Error::Unbounded)));
+    assert_matches!(hessian.trace(TraceMethod::Sampled { probes: 2 }, 0), Err(Error::NotPiecewiseLinear(_)));
+    assert_matches!(lip_curvature::upper_bound(&network, &Default::default()), Err(Error::Unbounded));
 }

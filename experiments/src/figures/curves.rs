@@ -109,7 +109,7 @@ pub fn extreme_curvature(study: &mut Study) -> Result<Drawing> {
         let mut lowest = mapped(results.by_width("hessian_min", ""), f64::abs);
         for (point, residual) in lowest.iter_mut().zip(results.by_width("hessian_min_residual", "")) {
             let (low, high) = point.band.unwrap_or((point.y, point.y));
-            point.band = Some((low, high + residual.y)).filter(|_| point.y.is_finite());
+            point.band = point.y.is_finite().then_some((low, high + residual.y));
         }
         let curves = vec![
             series("λmax", 0, Style::Solid, results.by_width("hessian_max", "")),

@@ -1,5 +1,6 @@
 //! A vector type of the user's own, on a device with little memory.
 
+use std::assert_matches;
 use std::rc::Rc;
 
 use lip_estimators::*;
@@ -9,6 +10,7 @@ use crate::support::*;
 /// The number of vectors that fit. Each vector holds a reference, which counts them.
 type Memory = Rc<usize>;
 
+#[derive(Debug)]
 struct DeviceVector(Host, Memory);
 
 fn allocate(entries: Host, memory: &Memory) -> Result<DeviceVector, BoxError> {
@@ -77,5 +79,5 @@ fn memory_stays_within_the_stated_bounds() {
 #[test]
 fn a_failure_of_the_device_is_an_error() {
     let result = spectrum_ends(operator(12), &IterationOptions::default());
-    assert!(matches!(result, Err(Error::Vector(source)) if source.to_string() == "out of memory"));
+    assert_matches!(result, Err(Error::Vector(source)) if source.to_string() == "out of memory");
 }

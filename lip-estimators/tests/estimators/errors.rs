@@ -1,5 +1,6 @@
 //! Faulty operators and bad options give errors that say so, from every estimator.
 
+use std::assert_matches;
 use std::error::Error as _;
 use std::io;
 
@@ -54,7 +55,7 @@ fn the_error_of_an_operator_is_kept_as_the_source() {
     let rectangular = rectangular_from_fns(Space::host(5), Space::host(9), fail, fail);
     errors.push(golub_kahan(rectangular, &IterationOptions::default()).unwrap_err());
     for error in errors {
-        assert!(matches!(error, Error::Operator(_)));
+        assert_matches!(error, Error::Operator(_));
         assert_eq!(
             error.source().unwrap().downcast_ref::<io::Error>().unwrap().kind(),
             io::ErrorKind::OutOfMemory
@@ -79,8 +80,8 @@ fn a_wrong_transpose_is_an_error() {
         (|block: &[Host]| (&matrix).forward(block), |block: &[Host]| (&other).backward(block));
     let mut operator = rectangular_from_fns(Space::host(5), Space::host(9), forward, backward);
     let options = IterationOptions::default();
-    assert!(matches!(golub_kahan(&mut operator, &options), Err(Error::WrongTranspose { .. })));
-    assert!(matches!(power_singular_value(&mut operator, &options), Err(Error::WrongTranspose { .. })));
+    assert_matches!(golub_kahan(&mut operator, &options), Err(Error::WrongTranspose { .. }));
+    assert_matches!(power_singular_value(&mut operator, &options), Err(Error::WrongTranspose { .. }));
 }
 
 #[test]
@@ -98,7 +99,7 @@ fn wrong_sizes_are_errors() {
     let source = exact_trace(Sum(&small, &large)).unwrap_err().source().unwrap().to_string();
     assert_eq!(source, "the dimension of the second term is 3, but should be 2");
     let error = conjugate_gradients(&small, &Host::zeros(3), &IterationOptions::default()).unwrap_err();
-    assert!(matches!(error, Error::SizeMismatch { expected: 2, found: 3, .. }));
+    assert_matches!(error, Error::SizeMismatch { expected: 2, found: 3, .. });
     assert!((&small).apply(&[Host::zeros(3)]).is_err());
 }
 

@@ -1,5 +1,7 @@
 //! The running mean and its interval.
 
+use std::assert_matches;
+
 use lip_estimators::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -36,6 +38,6 @@ fn too_few_or_bad_samples_have_no_interval() {
     assert_eq!(RunningMean::default().mean(), None);
     let one = RunningMean::from_iter([3.0]);
     assert_eq!((one.mean(), one.std_error()), (Some(3.0), None));
-    assert!(matches!(one.interval(0.95), Err(Error::InvalidArgument { value: 1.0, .. })));
-    assert!(matches!(RunningMean::from_iter([1.0, f64::NAN]).interval(0.95), Err(Error::NotFinite { .. })));
+    assert_matches!(one.interval(0.95), Err(Error::InvalidArgument { value: 1.0, .. }));
+    assert_matches!(RunningMean::from_iter([1.0, f64::NAN]).interval(0.95), Err(Error::NotFinite { .. }));
 }

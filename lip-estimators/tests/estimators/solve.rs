@@ -1,5 +1,7 @@
 //! Conjugate gradients.
 
+use std::assert_matches;
+
 use lip_estimators::strategies::{positive_spectrum, symmetric};
 use lip_estimators::*;
 use proptest::prelude::*;
@@ -41,5 +43,5 @@ fn a_zero_right_side_needs_no_product() {
 fn negative_curvature_is_an_error() {
     let indefinite = diagonal_operator(4, |i| i as f64 - 0.5);
     let result = conjugate_gradients(indefinite, &Host::repeat(4, 1.0), &iteration(1e-9, 0));
-    assert!(matches!(result, Err(Error::NotPositiveDefinite { curvature }) if curvature < 0.0));
+    assert_matches!(result, Err(Error::NotPositiveDefinite { curvature }) if curvature < 0.0);
 }

@@ -1,5 +1,6 @@
 //! Weight decay, augmentation, real targets and the callback.
 
+use std::assert_matches;
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
@@ -101,14 +102,14 @@ fn the_options_keep_every_bit_across_threads_and_a_checkpoint() {
 #[test]
 fn options_that_do_not_fit_are_refused() {
     let new = |settings| Trainer::new(small_regression(DType::F32).0, settings);
-    assert!(matches!(new(Settings { augment: true, ..Settings::default() }), Err(Error::NotImages(_))));
+    assert_matches!(new(Settings { augment: true, ..Settings::default() }), Err(Error::NotImages(_)));
     for weight_decay in [-0.1, f64::NAN, f64::INFINITY] {
-        assert!(matches!(new(Settings { weight_decay, ..Settings::default() }), Err(Error::Setting { .. })));
+        assert_matches!(new(Settings { weight_decay, ..Settings::default() }), Err(Error::Setting { .. }));
     }
-    assert!(matches!(
+    assert_matches!(
         new(Settings::default()).unwrap().run_epoch(&small_regression(DType::F32).1),
         Err(Error::Network(autodiff::Error::CrossEntropyOnTargets))
-    ));
+    );
 }
 
 #[test]

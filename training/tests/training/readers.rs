@@ -1,5 +1,6 @@
 //! CIFAR and IDX files.
 
+use std::assert_matches;
 use std::fs;
 
 use lip_training::autodiff::{Shape, tensors};
@@ -104,7 +105,7 @@ fn only_gzipped_idx_files_may_be_completed_by_a_download() {
     let root = tempfile::tempdir().unwrap();
     let (folder, [(name, bytes), ..]) = (root.path().join("mnist"), idx_files());
     put(&folder.join(format!("{name}.gz")), &gzipped(&bytes));
-    assert!(matches!(Source::Mnist.load(root.path()), Err(Error::MissingDataSet { .. })));
+    assert_matches!(Source::Mnist.load(root.path()), Err(Error::MissingDataSet { .. }));
     put(&folder.join(&name), &bytes);
     assert!(Source::Mnist.load(root.path()).unwrap_err().to_string().contains("has no train-labels"));
     put(&folder.join(format!("other-{name}")), &bytes);

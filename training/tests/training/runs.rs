@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use lip_models::NetworkSpec;
 use lip_training::autodiff::tensors;
 use lip_training::{
@@ -92,10 +94,10 @@ fn adam_follows_its_formulas_across_a_checkpoint() {
         let checkpoint = adam.checkpoint().unwrap();
         adam = trainer(&data, "mlp:5", settings);
         adam.restore(&checkpoint).unwrap();
-        assert!(matches!(
+        assert_matches!(
             trainer(&data, "mlp:5", Settings::default()).restore(&checkpoint),
             Err(Error::OtherOptimiser)
-        ));
+        );
     }
 }
 
@@ -115,10 +117,10 @@ fn divergence_is_an_error() {
         "mlp:8",
         Settings { rate: 1e6, loss: lip_training::Loss::Squared, ..Settings::default() },
     );
-    assert!(matches!(
+    assert_matches!(
         (0..20).try_for_each(|_| trainer.run_epoch(&data.train).map(drop)),
         Err(Error::Diverged { .. })
-    ));
+    );
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::HashSet;
 
 use lip_models::Transformer;
@@ -170,6 +171,6 @@ fn a_step_that_diverges_leaves_the_state_as_it_was() {
     };
     trainer.step().unwrap();
     let before = state(&trainer);
-    assert!(matches!(trainer.step(), Err(Error::Diverged { .. })));
+    assert_matches!(trainer.step(), Err(Error::Diverged { .. }));
     assert_eq!(state(&trainer), before);
 }
