@@ -32,7 +32,7 @@ pub fn convert(tensor: &Tensor, dtype: DType, device: &Device) -> Result<Tensor>
 pub fn dot(a: &Tensor, b: &Tensor) -> Result<f64> {
     Error::check_dimensions("the second factor", a.dims(), b.dims())?;
     if !(is_plain_f32(a) && is_plain_f32(b)) {
-        return Ok((a.to_dtype(DType::F64)? * b.to_dtype(DType::F64)?)?.sum_all()?.to_scalar()?);
+        return sum(&(a.to_dtype(DType::F64)? * b.to_dtype(DType::F64)?)?);
     }
     with_f32(a, |a| {
         with_f32(b, |b| {
@@ -42,6 +42,18 @@ pub fn dot(a: &Tensor, b: &Tensor) -> Result<f64> {
             )
         })
     })?
+}
+
+/// In two rounds, since on a GPU candle gives each sum only one block of threads.
+fn sum(tensor: &Tensor) -> Result<f64> {
+    const ROW: usize = 4096;
+    let (values, rows) = (tensor.flatten_all()?, tensor.elem_count() / ROW);
+    if rows < 2 {
+        return Ok(to_host(&values)?.iter().sum());
+    }
+    let sums = values.narrow(0, 0, rows * ROW)?.reshape((rows, ROW))?.sum(1)?;
+    let rest = values.narrow(0, rows * ROW, values.elem_count() % ROW)?;
+    Ok(to_host(&Tensor::cat(&[sums, rest], 0)?)?.iter().sum())
 }
 
 #[inline(always)]
@@ -63,6 +75,10 @@ fn dot_f32(a: &[f32], b: &[f32]) -> f64 {
 pub fn first_non_finite(tensor: &Tensor) -> Result<Option<usize>> {
     // Whole chunks are tested without branches, which vectorises.
     const CHUNK: usize = 4096;
+    // A finite sum rules them out, and spares a GPU the transfer.
+    if tensor.device().is_cuda() && sum(tensor)?.is_finite() {
+        return Ok(None);
+    }
     if !is_host_f32(tensor) {
         return Ok(to_host(tensor)?.iter().position(|value| !value.is_finite()));
     }

@@ -2,6 +2,7 @@
 
 use lip_autodiff::{
     Backend, Conv, Device, Examples, Graph, GraphBuilder, Loss, Network, Node, Result, Shape, Tensor, Window,
+    tensors,
 };
 
 use crate::support::*;
@@ -203,5 +204,21 @@ fn a_nan_survives_relu_and_max_pooling() {
         graph(Shape::new(1, 2, 2), 1, |builder, x| builder.relu(x).and_then(|x| builder.global_max_pool(x)));
     for network in every_backend(&graph, &tensor(&[1., 0.], &[2])) {
         assert!(host(&network.outputs(&tensor(&[1., f32::NAN, 3., 2.], &[1, 1, 2, 2])).unwrap())[0].is_nan());
+    }
+}
+
+#[test]
+fn long_vectors_are_summed_and_searched_to_their_ends() {
+    let graph = small_convnet(Shape::new(1, 2, 2));
+    for network in every_backend(&graph, &weights(&graph, 0)) {
+        for count in [3, 8192, 20_001u32] {
+            let placed = |values: &[f64]| tensors::from_host(values, network.parameters()).unwrap();
+            let mut values: Vec<f64> = (1..=count).map(f64::from).collect();
+            let (vector, n) = (placed(&values), f64::from(count));
+            assert_eq!(tensors::dot(&vector, &vector).unwrap(), n * (n + 1.0) * (2.0 * n + 1.0) / 6.0);
+            assert_eq!(tensors::first_non_finite(&vector).unwrap(), None);
+            values[count as usize - 1] = f64::INFINITY;
+            assert_eq!(tensors::first_non_finite(&placed(&values)).unwrap(), Some(count as usize - 1));
+        }
     }
 }
