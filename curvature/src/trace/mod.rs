@@ -58,20 +58,30 @@ pub struct Trace {
     pub method: TraceMethod,
     /// Each sample's term of the mean. The methods that take products have none.
     pub per_sample: Option<PerSample>,
+    /// The same for each of `layers`, or nothing.
+    pub per_sample_by_layer: Vec<PerSample>,
 }
 
 impl Trace {
-    /// The trace over a `population` from which the examples were drawn at random, with both of its errors.
-    /// `None` for the methods that take products.
-    pub fn in_population(&self, population: usize) -> Option<Estimate> {
-        let terms = self.per_sample.as_ref()?;
-        // The spread of the terms holds the probes' noise already, but the finite population shrinks that part too.
-        let drawn = (terms.values().len() as f64 / population as f64).min(1.0);
-        let sampling = terms.mean_in(population).std_error;
-        Some(Estimate {
-            value: self.total.value,
-            std_error: sampling.hypot(self.total.std_error * drawn.sqrt()),
-        })
+    /// The trace over a `population` from which the examples were drawn at random: the total and each layer then
+    /// have both of their errors. `None` for the methods that take products.
+    pub fn in_population(mut self, population: usize) -> Option<Self> {
+        let layers = self.layers.iter_mut().map(|(_, estimate)| estimate).zip(&self.per_sample_by_layer);
+        for (estimate, terms) in layers.chain([(&mut self.total, self.per_sample.as_ref()?)]) {
+            // The spread of the terms holds the probes' noise already, but the finite population shrinks that part too.
+            let drawn = (terms.values().len() as f64 / population as f64).min(1.0);
+            estimate.std_error = terms.mean_in(population).std_error.hypot(estimate.std_error * drawn.sqrt());
+        }
+        Some(self)
+    }
+
+    /// Adds the errors of an independent trace of the same layers to this one's.
+    pub fn with_errors_of(mut self, other: &Self) -> Self {
+        let layers = self.layers.iter_mut().zip(&other.layers).map(|(own, other)| (&mut own.1, other.1));
+        for (own, other) in layers.chain([(&mut self.total, other.total)]) {
+            own.std_error = own.std_error.hypot(other.std_error);
+        }
+        self
     }
 }
 

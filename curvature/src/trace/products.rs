@@ -43,16 +43,12 @@ impl Curvature<'_> {
         let known = Self { matrix: Matrix::GaussNewton, ..self.clone() }.trace(first, seed)?;
         let (mut trace, products) =
             self.probe(|vector| self.residual_product(vector), known.total.value, &options)?;
-        trace.total.std_error = trace.total.std_error.hypot(known.total.std_error);
         for ((_, rest), (_, known)) in trace.layers.iter_mut().zip(&known.layers) {
-            *rest = Estimate {
-                value: rest.value + known.value,
-                std_error: rest.std_error.hypot(known.std_error),
-            };
+            rest.value += known.value;
         }
         let method =
             if method == TraceMethod::Exact { method } else { TraceMethod::Corrected { probes: products } };
-        Ok(Trace { method, ..trace })
+        Ok(Trace { method, ..trace.with_errors_of(&known) })
     }
 
     /// The mean of zᵀAz over random signs z, and the number of products. `offset` is added to the total alone, so
@@ -96,6 +92,15 @@ impl Curvature<'_> {
             Estimate { value: found.value, std_error: found.std_error },
             TraceMethod::Hutchinson { probes: options.max_products },
         );
-        Ok((Trace { total, layers: layers.collect(), method, per_sample: None }, found.products))
+        Ok((
+            Trace {
+                total,
+                layers: layers.collect(),
+                method,
+                per_sample: None,
+                per_sample_by_layer: Vec::new(),
+            },
+            found.products,
+        ))
     }
 }

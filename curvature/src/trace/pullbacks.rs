@@ -161,9 +161,12 @@ impl Curvature<'_> {
             value: terms.iter().map(|term| term[part].0).sum::<f64>() / count,
             std_error: terms.iter().map(|term| term[part].1).sum::<f64>().sqrt() / count,
         };
+        let per_sample =
+            |part: usize| PerSample::new("the trace", terms.iter().map(|term| term[part].0).collect());
         let total = self.layers.len();
         Ok(Trace {
-            per_sample: Some(PerSample::new("the trace", terms.iter().map(|term| term[total].0).collect())?),
+            per_sample: Some(per_sample(total)?),
+            per_sample_by_layer: (0..total).map(per_sample).collect::<Result<_>>()?,
             total: estimate(total),
             layers: self
                 .layers

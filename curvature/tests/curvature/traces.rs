@@ -60,29 +60,29 @@ fn every_stochastic_trace_knows_its_error() {
 fn subsets_know_their_sampling_error() {
     let (network, all) = trained("mlp:16", 2000, 3, Settings::default());
     let options = IterationOptions { vectors: true, ..Default::default() };
-    let measure = |examples: &lip_curvature::Examples| {
-        let mut hessian = Curvature::new(&network, examples, Loss::CrossEntropy, Matrix::Hessian).unwrap();
+    let measure = |examples: &lip_curvature::Examples, method| {
+        let curvature = |matrix| Curvature::new(&network, examples, Loss::CrossEntropy, matrix).unwrap();
+        let mut hessian = curvature(Matrix::Hessian);
         let top = lanczos(&mut hessian, Which::Largest(1), &options).unwrap().pairs.remove(0);
-        [
-            lip_curvature::lipschitz(&network, examples.inputs()).unwrap().root_mean_square_in(all.count()),
-            hessian.trace(TraceMethod::Sampled { probes: 2 }, 0).unwrap().in_population(all.count()).unwrap(),
-            Estimate {
-                value: top.value,
-                std_error: hessian.sampling_error(&top.vector.unwrap().0, all.count()).unwrap(),
-            },
-        ]
+        let std_error = hessian.sampling_error(&top.vector.unwrap().0, all.count()).unwrap();
+        let norms = lip_curvature::lipschitz(&network, examples.inputs()).unwrap();
+        let mut found = vec![
+            ("lipschitz".to_string(), norms.root_mean_square_in(all.count())),
+            ("λmax".to_string(), Estimate { value: top.value, std_error }),
+        ];
+        for matrix in [Matrix::Hessian, Matrix::GradientNoise] {
+            let trace = curvature(matrix).trace(method, 0).unwrap().in_population(all.count()).unwrap();
+            let parts = trace.layers.into_iter().chain([("all".to_string(), trace.total)]);
+            found.extend(parts.map(|(layer, estimate)| (format!("{matrix:?} on {layer}"), estimate)));
+        }
+        found
     };
     let subset =
         |seed| rand::seq::index::sample(&mut random::stream(seed, "subset", 0), all.count(), 500).into_vec();
-    let found: Vec<_> = (0..40).map(|seed| measure(&all.select(&subset(seed)).unwrap())).collect();
-    let mut truth = measure(&all).map(|estimate| estimate.value);
-    truth[1] = Curvature::new(&network, &all, Loss::CrossEntropy, Matrix::Hessian)
-        .unwrap()
-        .trace(TraceMethod::Exact, 0)
-        .unwrap()
-        .total
-        .value;
-    for (index, what) in ["lipschitz", "trace", "λmax"].into_iter().enumerate() {
-        assert_calibrated(what, truth[index], found.iter().map(|found| found[index]));
+    let found: Vec<_> = (0..40)
+        .map(|seed| measure(&all.select(&subset(seed)).unwrap(), TraceMethod::Sampled { probes: 2 }))
+        .collect();
+    for (index, (what, truth)) in measure(&all, TraceMethod::Exact).into_iter().enumerate() {
+        assert_calibrated(&what, truth.value, found.iter().map(|found| found[index].1));
     }
 }

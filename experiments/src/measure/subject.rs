@@ -148,34 +148,25 @@ impl<'a> Subject<'a> {
     }
 
     fn trace(&self, matrix: Matrix) -> Result<Measurement> {
-        let curvature = self.curvature(matrix)?;
-        let trace = curvature.trace(self.options.trace(), self.options.seed)?;
-        let total = match trace.in_population(self.population) {
-            Some(total) => total,
-            None if !self.is_subset() => trace.total,
+        let (method, seed) = (self.options.trace(), self.options.seed);
+        let probed = self.curvature(matrix)?.trace(method, seed)?;
+        let unconverged = matches!(method, TraceMethod::Auto { relative_error }
+            if probed.total.std_error > relative_error * probed.total.value.abs());
+        let trace = match probed.clone().in_population(self.population) {
+            Some(trace) => trace,
+            None if !self.is_subset() => probed,
             // Probes say nothing of how the samples differ, so a per-sample trace does: G's, in the Hessian's place.
             None => {
-                let spread = self
-                    .curvature(if matrix == Matrix::Hessian { Matrix::GaussNewton } else { matrix })?
-                    .trace(TraceMethod::default(), self.options.seed)?
-                    .in_population(self.population);
-                Estimate {
-                    std_error: trace.total.std_error.hypot(spread.unwrap_or_default().std_error),
-                    ..trace.total
-                }
+                let stand_in =
+                    self.curvature(if matrix == Matrix::Hessian { Matrix::GaussNewton } else { matrix })?;
+                let spread = stand_in.trace(TraceMethod::default(), seed)?.in_population(self.population);
+                probed.with_errors_of(&spread.context("the default trace has no terms by sample")?)
             }
         };
         let layers =
             trace.layers.into_iter().map(|(layer, estimate)| (layer, Measurement::estimated(estimate)));
-        let wanted = if let TraceMethod::Auto { relative_error } = self.options.trace() {
-            relative_error
-        } else {
-            f64::INFINITY
-        };
-        let found = Measurement { per_sample: trace.per_sample, ..Measurement::estimated(total) };
-        Ok(found
-            .remarked(Remark::Unconverged, trace.total.std_error > wanted * trace.total.value.abs())
-            .with_layers(layers))
+        let found = Measurement { per_sample: trace.per_sample, ..Measurement::estimated(trace.total) };
+        Ok(found.remarked(Remark::Unconverged, unconverged).with_layers(layers))
     }
 
     fn iteration(&self) -> IterationOptions {

@@ -74,6 +74,13 @@ fn a_run_is_measured_on_its_own_noisy_labels() {
     assert!(
         desk.json("lip measure --run run --samples 50")["lipschitz"]["std_error"].as_f64().unwrap() > 0.0
     );
+    for method in ["exact", "hutchinson"] {
+        let options = format!("--samples 50 --metrics noise_trace --layers layer2.conv --trace {method}");
+        let trace = &desk.json(&format!("lip measure --run run {options}"))["noise_trace"];
+        let [whole, only_layer] =
+            [trace, &trace["layers"][0]].map(|part| part["std_error"].as_f64().unwrap());
+        assert!(whole > 0.0 && (only_layer / whole - 1.0).abs() < 1e-4, "{method}: {trace}");
+    }
 
     desk.assert_refused("lip measure --run run --epoch 7", "only 0 to 6");
     desk.run(&format!("{TRAIN} --epochs 4 --out shorter"));
