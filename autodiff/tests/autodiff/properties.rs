@@ -150,6 +150,43 @@ fn every_fast_convolution_matches_the_float64_reference() {
     }
 }
 
+/// Large images are never stored between a ReLU and a 2×2 average, unless a copy stands in between. Both graphs
+/// switch the same ReLUs, which float64 would not.
+#[test]
+fn averaging_inside_a_convolution_changes_no_result() {
+    for (channels, units, [height, width], padding, readers) in
+        [(6, 9, [24, 22], 1, 1), (19, 37, [14, 12], 0, 2), (12, 16, [14, 14], 2, 1)]
+    {
+        let graph = |with_copy: bool| {
+            let (mut builder, x) = GraphBuilder::new(Shape::new(2, height, width))?;
+            let x = builder.conv("a", x, Conv::new(channels, 1))?;
+            let x = builder.conv("b", x, Conv::new(units, 3).padding(padding))?;
+            let x = builder.relu(x)?;
+            let x = if with_copy { builder.average_pool(x, Window::tiling(1))? } else { x };
+            let mut sum = builder.average_pool(x, Window::tiling(2))?;
+            for _ in 1..readers {
+                let again = builder.average_pool(x, Window::tiling(2))?;
+                sum = builder.add(sum, again)?;
+            }
+            let logits = builder.dense("fc", sum, 3)?;
+            builder.finish(logits)
+        };
+        let [fused, apart] = [false, true].map(|with_copy| graph(with_copy).unwrap());
+        let (parameters, examples) = (weights(&fused, 0), examples(&fused, 45, 0));
+        for networks in tuned(&fused, &parameters).zip(tuned(&apart, &parameters)) {
+            let [got, want] = [networks.0, networks.1].map(|network| {
+                let training =
+                    network.batch_gradient(&examples, &Vec::from_iter(0..45), Loss::Squared).unwrap();
+                [every_pass(&network, &examples, 0), vec![("training gradient", host(&training.vector))]]
+                    .concat()
+            });
+            for ((name, got), (_, want)) in got.iter().zip(&want) {
+                assert_close(name, got, want, 1e-5);
+            }
+        }
+    }
+}
+
 /// Random graphs are seldom wide enough for threads to share a layer.
 #[test]
 fn one_sample_through_wide_layers_matches_the_reference_on_any_threads() {

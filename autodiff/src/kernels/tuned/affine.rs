@@ -3,6 +3,7 @@
 use super::direct::Direct;
 use super::packing::{Packing, reversed};
 use super::panels::Panels;
+use super::pool::PoolPlan;
 use super::weight_gradient::{Connections, GradientPlan};
 use super::weights::{Packed, Transformed};
 use super::winograd::{Tiling, WholeImage};
@@ -17,6 +18,8 @@ pub(super) struct AffinePlan {
     pub forward: Direction,
     pub backward: Direction,
     pub gradient: GradientPlan,
+    /// If its output is stored [halved](super::halved): the average, for a direct pass.
+    pub halving: Option<PoolPlan>,
 }
 
 pub(super) struct Direction {
@@ -40,7 +43,7 @@ impl Packed for AffinePlan {
 }
 
 impl AffinePlan {
-    pub fn new(layer: &Affine, lanes: usize, sheets: usize) -> Self {
+    pub fn new(layer: &Affine, lanes: usize, sheets: usize, may_halve: bool) -> Self {
         let Geometry { mut input, output, window } = layer.geometry;
         let (packing, mut links) = Packing::new(layer, lanes);
         let mut taps = packing.taps;
@@ -72,6 +75,10 @@ impl AffinePlan {
             Connections { input, output, taps, links: &links, lanes, sheets },
             forward.winograd.as_ref(),
         );
-        Self { packing, input, output, forward, backward, gradient }
+        let halving = (may_halve && forward.winograd.is_some() && backward.winograd.is_some()).then(|| {
+            let halved = Shape::new(output.channels, output.height / 2, output.width / 2);
+            PoolPlan::new(Geometry { input: output, output: halved, window: Window::tiling(2) }, sheets)
+        });
+        Self { packing, input, output, forward, backward, gradient, halving }
     }
 }

@@ -20,18 +20,20 @@ pub(super) struct Image<S: Isa> {
     pub off: Vec<u16>,
     /// How many [sheets](super::sheets) hold samples.
     pub sheets: usize,
+    /// Whether it has one vector for each [2×2 window](super::halved).
+    pub is_halved: bool,
 }
 
 impl<S: Isa> Default for Image<S> {
     fn default() -> Self {
-        Self { values: Vectors::default(), off: Vec::new(), sheets: 1 }
+        Self { values: Vectors::default(), off: Vec::new(), sheets: 1, is_halved: false }
     }
 }
 
 impl<S: Isa> Image<S> {
     /// Makes it so many sheets of `size` vectors.
     pub fn stacked(&mut self, size: usize, sheets: usize) -> &mut [Vector<S>] {
-        self.sheets = sheets;
+        (self.sheets, self.is_halved) = (sheets, false);
         self.values.sized(sheets * size)
     }
 }

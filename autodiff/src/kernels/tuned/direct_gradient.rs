@@ -94,8 +94,15 @@ impl DirectByLanes {
             }
             for (runs, columns) in &self.parts {
                 let runs = runs.of(sheets);
-                Product { form: self.form, a: &c[units.start..], rows: units.len(), b: x, runs, columns }
-                    .write(Repeat::ONCE, Writer::plain(simd, sums, self.adds));
+                Product {
+                    form: self.form,
+                    a: &c.values[units.start..],
+                    rows: units.len(),
+                    b: x,
+                    runs,
+                    columns,
+                }
+                .write(Repeat::ONCE, Writer::plain(simd, sums, self.adds));
             }
             target.take(simd, units, 0, sums, height);
         }
@@ -143,7 +150,7 @@ impl DirectByUnits {
         let pixel = spread(columns.len() * S::LANES);
         let transposed = scratch.transposed.sized(sheets * block * pixel);
         for (pixels, by_tap) in pieces(output.pixels(), *block).zip(&self.blocks) {
-            for (c, to) in c.chunks(output.size()).zip(transposed.chunks_mut(block * pixel)) {
+            for (c, to) in c.values.chunks(output.size()).zip(transposed.chunks_mut(block * pixel)) {
                 transpose_pixels(
                     simd,
                     &c[pixels.start * output.channels..],

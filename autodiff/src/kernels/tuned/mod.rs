@@ -11,6 +11,7 @@ mod buffer;
 mod direct;
 mod direct_gradient;
 mod gram;
+mod halved;
 mod layout;
 mod lookup;
 mod maths;
@@ -34,6 +35,7 @@ use std::sync::Arc;
 
 use self::affine::AffinePlan;
 use self::buffer::{Image, Vectors};
+use self::halved::Source;
 use self::pool::PoolPlan;
 use self::simd::Isa;
 use self::single::Single;
@@ -41,7 +43,7 @@ use self::sums::Sum;
 use self::weight_gradient::Operands;
 use self::weights::Weights;
 use self::writer::Writer;
-use super::{Convolution, Flow, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
+use super::{Convolution, Flow, Gate, Heads, Kernels, Scaling, Shift, Side, Sink, Step, Tokens};
 use crate::engine::{Program, Runners};
 use crate::tensors::with_f32;
 use crate::{Affine, Geometry, Graph, Ids, InstructionSet, Masks, Operation, Result, Shape, Smooth, Tensor};
@@ -67,7 +69,8 @@ type Compiler = Box<dyn FnOnce(&Arc<Graph>, &Tensor) -> Result<Runners>>;
 pub(crate) fn find(set: InstructionSet) -> Option<Compiler> {
     fn compiler<S: Isa>(simd: S) -> Compiler {
         Box::new(move |graph, model| {
-            let many = || Program::new(Tuned { simd, sheets: sheets::count(graph, S::LANES) }, graph, model);
+            let (sheets, halved) = (sheets::count(graph, S::LANES), halved::layers(graph));
+            let many = || Program::new(Tuned { simd, sheets, halved }, graph, model);
             let one = || Program::new(Single(simd), graph, model);
             Ok(match single::suits(graph) {
                 false => Runners::new(many()?),
@@ -92,6 +95,8 @@ struct Tuned<S> {
     simd: S,
     /// Of a full group.
     sheets: usize,
+    /// The layers whose output may be [`halved`].
+    halved: Vec<Affine>,
 }
 
 struct Scratch<S: Isa> {
@@ -102,12 +107,15 @@ struct Scratch<S: Isa> {
     transposed: Vectors<S>,
     sums: Vectors<S>,
     zeros: Vectors<S>,
+    /// An image before it is halved, or a stretch of a halved one.
+    whole: Image<S>,
 }
 
 impl<S: Isa> Default for Scratch<S> {
     fn default() -> Self {
         let [inputs, outputs, input_strips, output_strips, transposed, sums, zeros] = Default::default();
-        Self { inputs, outputs, input_strips, output_strips, transposed, sums, zeros }
+        let whole = Image::default();
+        Self { inputs, outputs, input_strips, output_strips, transposed, sums, zeros, whole }
     }
 }
 
@@ -126,7 +134,7 @@ impl<S: Isa> Kernels for Tuned<S> {
     }
 
     fn plan_affine(&self, layer: &Affine) -> Result<AffinePlan> {
-        Ok(AffinePlan::new(layer, S::LANES, self.sheets))
+        Ok(AffinePlan::new(layer, S::LANES, self.sheets, self.halved.contains(layer)))
     }
 
     fn plan_pool(&self, geometry: Geometry) -> Result<PoolPlan> {
@@ -159,13 +167,20 @@ impl<S: Isa> Kernels for Tuned<S> {
         sink: Sink<'_, Image<S>>,
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
-        let (plan, written) = match kind {
-            Convolution::Transposed => (&plan.backward, plan.input),
-            _ => (&plan.forward, plan.output),
+        let (plan, written, halving) = match kind {
+            Convolution::Transposed => (&plan.backward, plan.input, None),
+            _ => (&plan.forward, plan.output, plan.halving.as_ref()),
         };
         let with_bias = matches!(kind, Convolution::Affine(_));
-        let writer = Writer::stacked(self.simd, sink, written.size(), from.sheets);
         let may_round = kind != Convolution::Affine(Masks::Exact);
+        if let Some(average) = halving.filter(|_| !may_round) {
+            let whole = Sink { to: &mut scratch.whole, add: false, gate: Gate::Relu };
+            let writer = Writer::stacked(self.simd, whole, written.size(), from.sheets);
+            plan.direct.convolve(&weights.panels, with_bias, from, writer);
+            halved::halve(self.simd, average, &scratch.whole, sink.to, &mut scratch.sums);
+            return Ok(());
+        }
+        let writer = Writer::halving(self.simd, sink, written.size(), from.sheets, halving.is_some());
         match (&plan.winograd, &plan.whole) {
             (Some(tiling), _) if may_round => tiling.convolve(weights, with_bias, from, writer, scratch),
             (_, Some(whole)) if may_round => whole.convolve(weights, with_bias, from, writer, scratch),
@@ -197,7 +212,7 @@ impl<S: Isa> Kernels for Tuned<S> {
         scratch: &mut Scratch<S>,
     ) -> Result<()> {
         let sum = sum.panels(&plan.packing);
-        Operands { simd: self.simd, x: &x.values, c: &c.values, sheets: x.sheets }
+        Operands { simd: self.simd, x: &x.values, c: Source::of(c), sheets: x.sheets }
             .add(plan, with_bias, sum, scratch);
         Ok(())
     }
@@ -211,9 +226,8 @@ impl<S: Isa> Kernels for Tuned<S> {
         scratch: &mut Scratch<S>,
     ) -> Result<Vec<[f64; 2]>> {
         let mut norms = Vec::new();
-        for (x, c) in
-            x.values.chunks(plan.input.size()).zip(c.values.chunks(plan.output.size())).take(x.sheets)
-        {
+        for (sheet, x) in x.values.chunks(plan.input.size()).take(x.sheets).enumerate() {
+            let c = Source::of(c).sheet(sheet, plan.output.size());
             norms.extend(&Operands { simd: self.simd, x, c, sheets: 1 }.norms(plan, scratch)[..S::LANES]);
         }
         norms.truncate(rows);

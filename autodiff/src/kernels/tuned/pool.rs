@@ -6,7 +6,7 @@ use super::buffer::{Image, Vectors};
 use super::sheets::BySheet;
 use super::simd::{Isa, Lanes, Vector, vectorised};
 use super::writer::Writer;
-use crate::kernels::{Flow, Sink};
+use crate::kernels::{Flow, Gate, Sink};
 use crate::{Geometry, Link, Shape, Window};
 
 pub(super) struct PoolPlan {
@@ -87,6 +87,16 @@ impl PoolPlan {
         let (Gather { links, sources }, read, written) =
             if flow == Flow::Forward { (&self.forward, input, output) } else { (&self.back, output, input) };
         let (channels, share, sheets) = (input.channels, 1.0 / window.taps() as f32, from.sheets);
+        // The convolution before a halved image does the averaging, and its readers apply the mask.
+        if from.is_halved {
+            let writer = Writer::stacked(simd, sink, output.size(), sheets);
+            return average::<S, 1>(&[0], 1, writer.room(), 1.0, &from.values, writer);
+        }
+        if let (Gate::Where(activation @ Image { is_halved: true, .. }), Flow::Back) = (sink.gate, flow) {
+            sink.to.off.clone_from(&activation.off);
+            let writer = Writer::halving(simd, Sink { gate: Gate::Open, ..sink }, input.size(), sheets, true);
+            return average::<S, 1>(&[0], 1, writer.room(), share, &from.values, writer);
+        }
         let writer = Writer::stacked(simd, sink, written.size(), sheets);
         match (winners, sources.as_ref().map(|sources| sources.of(sheets)), links[0].len()) {
             (None, Some(sources), 1) => average::<S, 1>(sources, 1, channels, share, &from.values, writer),

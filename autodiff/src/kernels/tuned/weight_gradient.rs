@@ -6,6 +6,7 @@ use super::Scratch;
 use super::affine::AffinePlan;
 use super::direct_gradient::{DirectByLanes, DirectByUnits};
 use super::gram::{carry, dot};
+use super::halved::Source;
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, row_sums, square, vectorised};
 use super::winograd::{POSITIONS, TiledGradient, Tiling};
 use crate::{Link, Shape};
@@ -84,7 +85,7 @@ impl GradientPlan {
 pub(super) struct Operands<'a, S: Isa> {
     pub simd: S,
     pub x: &'a [Vector<S>],
-    pub c: &'a [Vector<S>],
+    pub c: Source<'a, S>,
     pub sheets: usize,
 }
 
@@ -185,21 +186,12 @@ impl<S: Isa> Operands<'_, S> {
         let (simd, units) = (self.simd, plan.output.channels);
         let len = units * ROW.div_ceil(units);
         let sums = scratch.sums.sized(len);
+        vectorised!(simd, { sums.fill(Lanes::zero(simd).1) });
+        let pixels = (plan.output, 0..self.sheets * plan.output.pixels());
+        self.c.stretches(simd, pixels, (&mut scratch.whole.values, 4 * len / units), |_, c| {
+            add_rows(simd, c, sums)
+        });
         vectorised!(simd, {
-            let sums = &mut *sums;
-            sums.fill(Lanes::zero(simd).1);
-            let blocks = self.c[..self.sheets * plan.output.size()].chunks_exact(4 * len);
-            for row in blocks.remainder().chunks(len) {
-                for (sum, &value) in sums.iter_mut().zip(row) {
-                    *sum = simd.add_f32s(*sum, value);
-                }
-            }
-            for block in blocks {
-                let [a, b, c, d] = [&block[..len], &block[len..], &block[2 * len..], &block[3 * len..]];
-                for (sum, ((a, b), (c, d))) in sums.iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d))) {
-                    *sum = simd.add_f32s(*sum, simd.add_f32s(simd.add_f32s(*a, *b), simd.add_f32s(*c, *d)));
-                }
-            }
             for at in (units..len).rev() {
                 sums[at - units] = simd.add_f32s(sums[at - units], sums[at]);
             }
@@ -209,6 +201,25 @@ impl<S: Isa> Operands<'_, S> {
             target.take(simd, first..first + sums.len(), plan.packing.bias_place(), sums, sums.len());
         }
     }
+}
+
+/// Adds each row of `values` to `sums`, which is as long as one.
+fn add_rows<S: Isa>(simd: S, values: &[Vector<S>], sums: &mut [Vector<S>]) {
+    vectorised!(simd, {
+        let (len, sums) = (sums.len(), sums);
+        let blocks = values.chunks_exact(4 * len);
+        for row in blocks.remainder().chunks(len) {
+            for (sum, &value) in sums.iter_mut().zip(row) {
+                *sum = simd.add_f32s(*sum, value);
+            }
+        }
+        for block in blocks {
+            let [a, b, c, d] = [&block[..len], &block[len..], &block[2 * len..], &block[3 * len..]];
+            for (sum, ((a, b), (c, d))) in sums.iter_mut().zip(a.iter().zip(b).zip(c.iter().zip(d))) {
+                *sum = simd.add_f32s(*sum, simd.add_f32s(simd.add_f32s(*a, *b), simd.add_f32s(*c, *d)));
+            }
+        }
+    });
 }
 
 /// Fills `to` from pixels of `[unit]` with samples in the lanes, as `[panel][sample]` with units in the lanes.

@@ -5,6 +5,7 @@
 use std::marker::PhantomData;
 
 use super::buffer::Image;
+use super::halved::WINDOW;
 use super::simd::{Isa, Lanes, Vector};
 use crate::kernels::{Gate, Sink};
 
@@ -13,9 +14,11 @@ use crate::kernels::{Gate, Sink};
 pub(super) struct Writer<'a, S: Isa> {
     pub simd: S,
     to: *mut Vector<S>,
-    /// As long as `to`, if there is a ReLU. It is written only to record one.
+    /// If there is a ReLU, one for each vector of the whole image. It is written only to record one.
     off: *mut u16,
     len: usize,
+    /// Whether `to` is a [halved](super::halved) image.
+    pub halves: bool,
     add: bool,
     relu: Relu,
     borrow: PhantomData<&'a mut [Vector<S>]>,
@@ -28,6 +31,19 @@ enum Relu {
     Replay,
 }
 
+/// Runs the body on each vector of an M×N tile, with its place.
+macro_rules! each {
+    ($places:ident, $values:ident, |$at:ident, $value:ident| $body:expr) => {
+        for n in 0..N {
+            for m in 0..M {
+                let ($at, $value) = ($places[n] + m, &mut $values[n][m].1);
+                // SAFETY: the function's caller keeps the places within `to`, and within a ReLU's `off`.
+                unsafe { $body }
+            }
+        }
+    };
+}
+
 impl<'a, S: Isa> Writer<'a, S> {
     pub fn new(simd: S, sink: Sink<'a, Image<S>>, len: usize) -> Self {
         Self::stacked(simd, sink, len, 1)
@@ -35,9 +51,16 @@ impl<'a, S: Isa> Writer<'a, S> {
 
     /// For so many sheets of `size` vectors.
     pub fn stacked(simd: S, sink: Sink<'a, Image<S>>, size: usize, sheets: usize) -> Self {
-        let len = sink.to.stacked(size, sheets).len();
-        let Image { values, off, .. } = sink.to;
-        let plain = Self::plain(simd, &mut values[..len], sink.add);
+        Self::halving(simd, sink, size, sheets, false)
+    }
+
+    /// The same, but if it `halves` them, only [`put_average`](Self::put_average) may write.
+    pub fn halving(simd: S, sink: Sink<'a, Image<S>>, size: usize, sheets: usize, halves: bool) -> Self {
+        let (len, stored) = (size * sheets, if halves { size / WINDOW } else { size });
+        sink.to.stacked(stored, sheets);
+        let Image { values, off, is_halved, .. } = sink.to;
+        *is_halved = halves;
+        let plain = Self { halves, ..Self::plain(simd, &mut values[..stored * sheets], sink.add) };
         match sink.gate {
             Gate::Open => plain,
             Gate::Relu => {
@@ -53,7 +76,7 @@ impl<'a, S: Isa> Writer<'a, S> {
     #[inline(always)]
     pub fn plain(simd: S, to: &'a mut [Vector<S>], add: bool) -> Self {
         let (len, to, off) = (to.len(), to.as_mut_ptr(), std::ptr::null_mut());
-        Self { simd, to, off, len, add, relu: Relu::None, borrow: PhantomData }
+        Self { simd, to, off, len, halves: false, add, relu: Relu::None, borrow: PhantomData }
     }
 
     /// The number of vectors that there is room for.
@@ -104,30 +127,46 @@ impl<'a, S: Isa> Writer<'a, S> {
         places: [usize; N],
         mut values: [[Lanes<S>; M]; N],
     ) {
-        let Self { simd, to, off, .. } = self;
-        macro_rules! each {
-            (|$at:ident, $value:ident| $body:expr) => {
-                for n in 0..N {
-                    for m in 0..M {
-                        let ($at, $value) = (places[n] + m, &mut values[n][m].1);
-                        // SAFETY: the caller keeps within `len`, which `to` and a ReLU's `off` both have.
-                        unsafe { $body }
-                    }
-                }
-            };
-        }
+        let Self { simd, to, .. } = self;
         if self.add {
-            each!(|at, value| *value = simd.add_f32s(*value, *to.add(at)));
+            each!(places, values, |at, value| *value = simd.add_f32s(*value, *to.add(at)));
         }
+        // SAFETY: as the caller promises.
+        unsafe { self.gate(places, &mut values) };
+        each!(places, values, |at, value| *to.add(at) = *value);
+    }
+
+    /// Gates a window's pixels, which lie at `places` in the whole image, and writes their average at `at`.
+    ///
+    /// # Safety
+    /// The writer must halve, `at` must lie within its room, and the places within four times that.
+    #[inline(always)]
+    pub unsafe fn put_average(self, at: usize, places: [usize; WINDOW], mut pixels: [[Lanes<S>; 1]; WINDOW]) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.gate(places, &mut pixels);
+            let [[a], [b], [c], [d]] = pixels;
+            Self { relu: Relu::None, ..self }.put_tile([at], [[(a + b + c + d) * (1.0 / WINDOW as f32)]]);
+        }
+    }
+
+    /// # Safety
+    /// The places must lie within the whole image.
+    #[inline(always)]
+    unsafe fn gate<const M: usize, const N: usize>(
+        self,
+        places: [usize; N],
+        values: &mut [[Lanes<S>; M]; N],
+    ) {
+        let Self { simd, off, .. } = self;
         match self.relu {
             Relu::None => {}
-            Relu::Record => each!(|at, value| {
+            Relu::Record => each!(places, values, |at, value| {
                 let zero = simd.splat_f32s(0.0);
                 *off.add(at) = simd.off_bits(*value);
                 *value = simd.select_f32s(simd.less_than_or_equal_f32s(*value, zero), zero, *value);
             }),
-            Relu::Replay => each!(|at, value| *value = simd.zero_lanes(*value, *off.add(at))),
+            Relu::Replay => each!(places, values, |at, value| *value = simd.zero_lanes(*value, *off.add(at))),
         }
-        each!(|at, value| *to.add(at) = *value);
     }
 }

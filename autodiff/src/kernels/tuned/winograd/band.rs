@@ -10,6 +10,7 @@ use std::ops::Range;
 use super::transforms::{Output, Transform};
 use crate::Shape;
 use crate::kernels::tuned::buffer::{spread, staggered};
+use crate::kernels::tuned::halved::{Source, WINDOW};
 use crate::kernels::tuned::simd::{Isa, Lanes, Vector, vectorised};
 use crate::kernels::tuned::writer::Writer;
 
@@ -80,24 +81,32 @@ impl<const SIDE: usize> Band<SIDE> {
     pub fn to_strips<S: Isa, T: Transform<SIDE, 6>>(
         self,
         simd: S,
-        image: &[Vector<S>],
+        image: Source<'_, S>,
         zeros: &[Vector<S>],
         strips: &mut [Vector<S>],
     ) {
         vectorised!(simd, {
-            let band = self;
-            let (len, left) = (band.image.width * band.image.channels, band.padding * band.image.channels);
+            let (band, channels) = (self, self.image.channels);
+            let (len, left) = (band.image.width * channels, band.padding * channels);
             let (row_len, strip_len) = (band.row_len(), band.strip_len());
             assert!(left + len <= row_len && 6 * strip_len <= strips.len());
+            assert!(image.off.is_none() || band.image.width.is_multiple_of(2));
             for row in 0..band.rows {
                 let mut from = [zeros[..len].as_ptr(); SIDE];
-                for (from, start) in from.iter_mut().zip(band.image_rows(row)) {
-                    if let Some(start) = start {
-                        *from = image[start..][..len].as_ptr();
+                let mut masks = [image.off.map_or(std::ptr::null(), |off| off[..len].as_ptr()); SIDE];
+                for (index, start) in band.image_rows(row).into_iter().enumerate() {
+                    match (start, image.off) {
+                        (None, _) => {}
+                        (Some(start), None) => from[index] = image.values[start..][..len].as_ptr(),
+                        (Some(start), Some(off)) => {
+                            from[index] = image.values[start / (2 * len) * (len / 2)..][..len / 2].as_ptr();
+                            masks[index] = off[start..][..len].as_ptr();
+                        }
                     }
                 }
                 let to = strips[row * row_len..].as_mut_ptr();
-                // SAFETY: `from` has slices of `len` vectors, and each of the six strips has this row, as asserted.
+                // SAFETY: `from` and `masks` have slices of one row, and each of the six strips has this row, as
+                // asserted.
                 unsafe {
                     for margin in [0..left, left + len..row_len] {
                         margin.for_each(
@@ -105,8 +114,24 @@ impl<const SIDE: usize> Band<SIDE> {
                             |at| store(spaced::<_, 6>(to, strip_len), at, [Lanes::zero(simd); 6]),
                         );
                     }
-                    for at in 0..len {
-                        store(spaced(to.add(left), strip_len), at, T::line(load(simd, from, at)));
+                    let to = spaced(to.add(left), strip_len);
+                    if image.off.is_none() {
+                        for at in 0..len {
+                            store(to, at, T::line(load(simd, from, at)));
+                        }
+                        continue;
+                    }
+                    for window in (0..len / 2).step_by(channels) {
+                        for channel in 0..channels {
+                            let shared = load(simd, from, window + channel);
+                            for at in [2 * window + channel, 2 * window + channels + channel] {
+                                let mut line = shared;
+                                for (value, mask) in line.iter_mut().zip(masks) {
+                                    value.1 = simd.zero_lanes(value.1, *mask.add(at));
+                                }
+                                store(to, at, T::line(line));
+                            }
+                        }
                     }
                 }
             }
@@ -198,6 +223,11 @@ impl Band<4> {
                 let from = spaced(strips[row * band.row_len()..].as_ptr().cast_mut(), band.strip_len());
                 let from = from.map(<*mut _>::cast_const);
                 let rows = band.image_rows(row);
+                if writer.halves {
+                    // SAFETY: each strip has this row, as asserted.
+                    unsafe { write_averages(from, rows, (width, biases), writer) };
+                    continue;
+                }
                 for start in rows {
                     assert!(start.is_none_or(|start| start + width * channels <= writer.room()));
                 }
@@ -235,6 +265,48 @@ impl Band<4> {
             }
         });
     }
+}
+
+/// Aᵀ down the columns of one row of whole tiles, for a writer that halves.
+///
+/// # Safety
+/// Each strip must have a row of `width` pixels.
+#[inline(always)]
+unsafe fn write_averages<S: Isa>(
+    strips: [*const Vector<S>; 6],
+    rows: [Option<usize>; 4],
+    (width, biases): (usize, &[f32]),
+    writer: Writer<'_, S>,
+) {
+    let (simd, channels, len) = (writer.simd, biases.len(), width * biases.len());
+    let [Some(first), .., Some(last)] = rows else { unreachable!("a halved image has whole tiles") };
+    assert!(last == first + 3 * len && last + len <= WINDOW * writer.room() && width.is_multiple_of(2));
+    writer.specialised(
+        #[inline(always)]
+        |writer| {
+            for window in (0..len / 2).step_by(channels) {
+                for (channel, &bias) in biases.iter().enumerate() {
+                    let (at, bias) = (2 * window + channel, Lanes::splat(simd, bias));
+                    // SAFETY: the caller promises the strips, and the writer has these rows, as asserted.
+                    unsafe {
+                        let left = Output::line(load(simd, strips, at));
+                        let right = Output::line(load(simd, strips, at + channels));
+                        for row in [0, 2] {
+                            let (start, at) = (first + row * len, first + row * len + at);
+                            let pixels = [
+                                [left[row] + bias],
+                                [right[row] + bias],
+                                [left[row + 1] + bias],
+                                [right[row + 1] + bias],
+                            ];
+                            let places = [at, at + channels, at + len, at + len + channels];
+                            writer.put_average(start / WINDOW + window + channel, places, pixels);
+                        }
+                    }
+                }
+            }
+        },
+    );
 }
 
 #[inline(always)]

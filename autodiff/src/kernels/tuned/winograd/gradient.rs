@@ -11,6 +11,7 @@ use super::{POSITIONS, Tiling};
 use crate::Shape;
 use crate::kernels::tuned::Scratch;
 use crate::kernels::tuned::buffer::{Vectors, spread, staggered};
+use crate::kernels::tuned::halved::Source;
 use crate::kernels::tuned::product::{
     AcrossLanes, ByLane, Column, Product, Repeat, Run, even_share, pieces, spaced_columns,
 };
@@ -21,6 +22,8 @@ use crate::kernels::tuned::writer::Writer;
 /// By lanes, the most sums that stay at each position, and otherwise the input channels of a chunk.
 const MOST_STAYING: usize = 512;
 const CHUNK_COLUMNS: usize = 12;
+/// A halved cotangent is made whole about this many vectors at a time, which stay in the first cache.
+const STRETCH: usize = 96;
 
 pub(in crate::kernels::tuned) struct TiledGradient {
     method: Method,
@@ -88,11 +91,14 @@ impl Tiling {
         let zeros = &*scratch.zeros.sized((self.input.width * channels).max(self.output.width * width));
         for rows in pieces(all_rows, band_rows) {
             let (x_band, c_band) = self.bands(rows.clone());
-            let (c, c_band) =
-                if by_units { transposed(simd, c, c_band, &mut scratch.transposed) } else { (c, c_band) };
+            let (c, c_band) = if by_units {
+                transposed(simd, c, c_band, [&mut scratch.transposed, &mut scratch.whole.values])
+            } else {
+                (c, c_band)
+            };
             let x_strips = scratch.input_strips.sized(6 * x_band.strip_len());
             let c_strips = scratch.output_strips.sized(6 * c_band.strip_len());
-            x_band.to_strips::<S, Input>(simd, x, zeros, x_strips);
+            x_band.to_strips::<S, Input>(simd, Source::whole(x), zeros, x_strips);
             c_band.to_strips::<S, OutputAdjoint>(simd, c, zeros, c_strips);
             for strips in pieces(6, together) {
                 let (count, x_len, c_len) = (6 * strips.len(), x_band.position_len(), c_band.position_len());
@@ -155,15 +161,17 @@ impl Tiling {
 /// The rows of c that a band covers, with units in the lanes, and that band on them.
 fn transposed<'a, S: Isa>(
     simd: S,
-    c: &[Vector<S>],
+    c: Source<'_, S>,
     band: Band<4>,
-    to: &'a mut Vectors<S>,
-) -> (&'a [Vector<S>], Band<4>) {
+    [to, spare]: [&'a mut Vectors<S>; 2],
+) -> (Source<'a, S>, Band<4>) {
     let Shape { channels: units, height, width } = band.image;
     let [cut, end] = [band.first_row, band.first_row + band.rows]
         .map(|row| row / band.down * height + 4 * (row % band.down));
     let padded = units.next_multiple_of(S::LANES);
-    let to = to.sized((end - cut) * width * padded);
-    transpose_pixels(simd, &c[cut * width * units..], units, (to, padded));
-    (to, Band { image: Shape::new(padded, height, width), cut, ..band })
+    let (to, pixels) = (to.sized((end - cut) * width * padded), cut * width..end * width);
+    c.stretches(simd, (band.image, pixels), (spare, STRETCH.div_ceil(units)), |first, c| {
+        transpose_pixels(simd, c, units, (&mut to[(first - cut * width) * padded..], padded))
+    });
+    (Source::whole(to), Band { image: Shape::new(padded, height, width), cut, ..band })
 }

@@ -16,6 +16,7 @@ use self::transforms::{Input, Kernel, Transform};
 pub(super) use self::whole::WholeImage;
 use super::Scratch;
 use super::buffer::{Image, spread, staggered};
+use super::halved::Source;
 use super::panels::Panels;
 use super::product::{Column, Repeat, Run, even_share, pieces, spaced_columns};
 use super::simd::{Isa, Vector};
@@ -106,7 +107,7 @@ impl Tiling {
         for rows in pieces(from.sheets * self.down, self.band_rows) {
             let (read, written) = self.bands(rows);
             let (read, written) = (Band { least_strip, ..read }, Band { least_strip, ..written });
-            read.to_strips::<S, Input>(simd, &from.values, zeros, all_strips);
+            read.to_strips::<S, Input>(simd, Source::of(from), zeros, all_strips);
             for strips in pieces(6, self.strips) {
                 let (a, b, out) = (self.panels.channels, read.position_len(), written.position_len());
                 read.to_positions::<S, Input>(simd, all_strips, strips.clone(), inputs);

@@ -112,7 +112,7 @@ impl WholeImage {
         let (inputs, outputs) = (scratch.inputs.sized(POSITIONS * a), scratch.outputs.sized(POSITIONS * b));
         let (transposed, sums) =
             (scratch.transposed.sized(sheets * PIXELS * padded), scratch.sums.sized(POSITIONS * out));
-        transpose_pixels(simd, c, units, (transposed, padded));
+        transpose_pixels(simd, c.values, units, (transposed, padded));
         to_positions(simd, &x[..sheets * PIXELS * channels], channels, false, inputs);
         to_positions(simd, transposed, padded, true, outputs);
         Product {
