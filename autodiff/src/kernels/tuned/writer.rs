@@ -54,7 +54,7 @@ impl<'a, S: Isa> Writer<'a, S> {
         Self::halving(simd, sink, size, sheets, false)
     }
 
-    /// The same, but if it `halves` them, only [`put_average`](Self::put_average) may write.
+    /// The same, but if it `halves` them, only [`put_average`](Self::put_average) can gate.
     pub fn halving(simd: S, sink: Sink<'a, Image<S>>, size: usize, sheets: usize, halves: bool) -> Self {
         let (len, stored) = (size * sheets, if halves { size / WINDOW } else { size });
         sink.to.stacked(stored, sheets);
