@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::buffer::{Image, Vectors};
 use super::pool::PoolPlan;
+use super::product::pieces;
 use super::simd::{Isa, Vector, vectorised};
 use crate::kernels::{Flow, Gate, Sink};
 use crate::{Affine, Graph, Operation, Shape, Stage, Term, Window};
@@ -22,10 +23,10 @@ pub(super) fn layers(graph: &Graph) -> Vec<Affine> {
     let halves = |term: &Term| matches!(term.operation, Operation::Average(geometry) if geometry.window == Window::tiling(2));
     let suits = |(index, Stage { shape, terms, relu }): (usize, &Stage)| {
         let reads = |term: &&Term| term.input == index || term.operation.partner() == Some(index);
-        let readers: Vec<_> = graph.terms().filter(reads).collect();
+        let readers = || graph.terms().filter(reads);
         let is_tiled = shape.height.is_multiple_of(4) && shape.width.is_multiple_of(2);
-        let is_only_halved = !readers.is_empty() && readers.into_iter().all(halves);
-        *relu && terms.len() == 1 && is_tiled && shape.size() >= FEWEST_VALUES && is_only_halved
+        let is_only_halved = || readers().next().is_some() && readers().all(halves);
+        *relu && terms.len() == 1 && is_tiled && shape.size() >= FEWEST_VALUES && is_only_halved()
     };
     let always_suits = |layer: usize| {
         let uses = |stage: &Stage| stage.terms.iter().any(|term| term.operation.layer() == Some(layer));
@@ -87,8 +88,8 @@ impl<'a, S: Isa> Source<'a, S> {
             return visit(pixels.start, &self.values[pixels.start * channels..pixels.end * channels]);
         };
         let (mut row, mut column) = (pixels.start / width, pixels.start % width);
-        for first in pixels.clone().step_by(most) {
-            let stretch = spare.sized(most.min(pixels.end - first) * channels);
+        for piece in pieces(pixels.len(), most) {
+            let (first, stretch) = (pixels.start + piece.start, spare.sized(piece.len() * channels));
             vectorised!(simd, {
                 let masks = off[first * channels..].chunks(channels);
                 for (pixel, masks) in stretch.chunks_mut(channels).zip(masks) {
