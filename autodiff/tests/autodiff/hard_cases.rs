@@ -1,8 +1,8 @@
 //! Small inputs on which other libraries have gone wrong.
 
 use lip_autodiff::{
-    Backend, Conv, Device, Examples, Graph, GraphBuilder, Loss, Network, Node, Result, Shape, Tensor, Window,
-    tensors,
+    Backend, Conv, Device, Examples, Graph, GraphBuilder, Loss, Mask, Network, Node, Result, Shape, Tensor,
+    Window, tensors,
 };
 
 use crate::support::*;
@@ -204,6 +204,21 @@ fn a_nan_survives_relu_and_max_pooling() {
         graph(Shape::new(1, 2, 2), 1, |builder, x| builder.relu(x).and_then(|x| builder.global_max_pool(x)));
     for network in every_backend(&graph, &tensor(&[1., 0.], &[2])) {
         assert!(host(&network.outputs(&tensor(&[1., f32::NAN, 3., 2.], &[1, 1, 2, 2])).unwrap())[0].is_nan());
+    }
+}
+
+#[test]
+fn only_a_zero_marks_padding() {
+    let mut builder = GraphBuilder::for_tokens(2, 3).unwrap();
+    let table = builder.embedding("table", 4, 2).unwrap();
+    let x = builder.embed(table, 0).unwrap();
+    let mixed = builder.attention([x; 3], 1, Mask { causal: false, padding: Some(1) }).unwrap();
+    let graph = builder.finish(mixed).unwrap();
+    for network in every_backend(&graph, &weights(&graph, 0)) {
+        let marked =
+            |mark| host(&network.outputs(&tensor(&[1., 2., 3., 1., mark, 1.], &[1, 2, 1, 3])).unwrap());
+        assert_eq!(marked(0.5), marked(1.0));
+        assert_ne!(marked(0.0), marked(1.0));
     }
 }
 

@@ -8,9 +8,12 @@ struct Tokens {
     INT pixels, stride;
 };
 
-DEVICE int token_at(const Tokens& tokens, int sample, int pixel) {
-    return (int)tokens.first[(sample * tokens.pixels + pixel) * tokens.stride];
+// A channel that only marks the padding need not hold whole numbers.
+DEVICE float value_at(const Tokens& tokens, int sample, int pixel) {
+    return tokens.first[(sample * tokens.pixels + pixel) * tokens.stride];
 }
+
+DEVICE int token_at(const Tokens& tokens, int sample, int pixel) { return (int)value_at(tokens, sample, pixel); }
 
 struct Table {
     // Without tokens, each pixel takes the row of its position.

@@ -23,7 +23,7 @@ struct Smooth {
 
 DEVICE bool is_hidden(const Smooth& a, int token, int key) {
     return (a.causal && key > token % pixels(a.shape)) ||
-           (a.tokens.first && token_at(a.tokens, token / pixels(a.shape), key) == 0);
+           (a.tokens.first && value_at(a.tokens, token / pixels(a.shape), key) == 0);
 }
 
 DEVICE float at_or_zero(const float* values, int index) { return values ? values[index] : 0; }
