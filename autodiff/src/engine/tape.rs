@@ -192,67 +192,53 @@ impl<'a, K: Kernels> Tape<'a, K> {
                     spare.push(first);
                     return Ok(Some(pulled));
                 }
-                if edge.is_differentiable() && is_wanted(*input) {
-                    rule.pullback(
-                        site.context(edge, values, scratch),
-                        &first,
-                        cotangents.sink(*input, spare, gate),
-                    )?;
-                    // The product rule: the cotangent, the weights, the partner and the input all move.
-                    if let Some(second) = &second {
-                        rule.pullback(
-                            site.context(edge, values, scratch),
-                            second,
-                            seconds.sink(*input, spare, gate),
-                        )?;
-                        if let (Some(_), Some(weights)) = (layer, self.direction) {
-                            let context = Context { weights, ..site.context(edge, values, scratch) };
-                            rule.pullback(context, &first, seconds.sink(*input, spare, gate))?;
+                let pulls = edge.is_differentiable() && is_wanted(*input);
+                // Each cotangent goes back, and meets the input or its tangent in the weights' gradient.
+                let first_meets =
+                    if second.is_some() { tangent.map(|t| (t, false)) } else { Some((x, true)) };
+                let orders = [
+                    (Some(&first), first_meets, &mut *cotangents),
+                    (second.as_ref(), Some((x, true)), &mut *seconds),
+                ];
+                for (c, meets, slots) in orders {
+                    let (Some(c), on) = (c, site.context(edge, values, scratch)) else { continue };
+                    let gradient = meets.zip(layer).filter(|_| matches!(goal, Goal::Sum));
+                    match (pulls.then(|| slots.sink(*input, spare, gate)), gradient) {
+                        (Some(to), Some(((x, is_value), layer))) => {
+                            rule.pullback_with_gradient(on, [x, c], is_value, &mut sum[layer], to)?
                         }
-                        if let Some(partner) = edge.partner.and_then(|partner| tangents.0[partner].as_ref()) {
-                            let context = Context { partner, ..site.context(edge, values, scratch) };
-                            rule.pullback(context, &first, seconds.sink(*input, spare, gate))?;
+                        (None, Some(((x, is_value), layer))) => {
+                            rule.add_gradient(on, [x, c], is_value, &mut sum[layer])?
                         }
-                        if let Some(tangent) = tangent.filter(|_| edge.is_curved()) {
-                            let sink = seconds.sink(*input, spare, gate);
-                            rule.curvature(site.context(edge, values, scratch), [tangent, &first], sink)?;
-                        }
+                        (Some(to), None) => rule.pullback(on, c, to)?,
+                        (None, None) => {}
                     }
                 }
-                let Some(layer) = layer else { continue };
-                match &mut goal {
-                    Goal::Stage(_) | Goal::LayerInput(_) => {}
-                    Goal::Sum => {
-                        let c = second.as_ref().unwrap_or(&first);
-                        rule.add_gradient(
-                            site.context(edge, values, scratch),
-                            [x, c],
-                            true,
-                            &mut sum[layer],
-                        )?;
-                        if let Some(tangent) = tangent.filter(|_| second.is_some()) {
-                            rule.add_gradient(
-                                site.context(edge, values, scratch),
-                                [tangent, &first],
-                                false,
-                                &mut sum[layer],
-                            )?;
-                        }
+                // The rest of the product rule: the weights, the partner and the input move too.
+                if pulls && second.is_some() {
+                    if let (Some(_), Some(weights)) = (layer, self.direction) {
+                        let context = Context { weights, ..site.context(edge, values, scratch) };
+                        rule.pullback(context, &first, seconds.sink(*input, spare, gate))?;
                     }
-                    Goal::Norms(norms, tables) => {
-                        let found =
-                            rule.gradient_norms(site.context(edge, values, scratch), [x, &first], rows)?;
-                        let columns = site.plan.parameters_of[layer].clone();
-                        for (row, found) in norms.chunks_mut(graph.parameters().len()).zip(found) {
-                            row[columns.clone()]
-                                .iter_mut()
-                                .zip(found)
-                                .for_each(|(norm, found)| *norm += found);
-                        }
-                        if graph.layers()[layer].wiring == Wiring::Table {
-                            tables[layer].resize(rows, TableUses::default());
-                            site.record_table_use(edge, layer, [x, &first], &mut tables[layer])?;
-                        }
+                    if let Some(partner) = edge.partner.and_then(|partner| tangents.0[partner].as_ref()) {
+                        let context = Context { partner, ..site.context(edge, values, scratch) };
+                        rule.pullback(context, &first, seconds.sink(*input, spare, gate))?;
+                    }
+                    if let Some(tangent) = tangent.filter(|_| edge.is_curved()) {
+                        let sink = seconds.sink(*input, spare, gate);
+                        rule.curvature(site.context(edge, values, scratch), [tangent, &first], sink)?;
+                    }
+                }
+                if let (Some(layer), Goal::Norms(norms, tables)) = (layer, &mut goal) {
+                    let found =
+                        rule.gradient_norms(site.context(edge, values, scratch), [x, &first], rows)?;
+                    let columns = site.plan.parameters_of[layer].clone();
+                    for (row, found) in norms.chunks_mut(graph.parameters().len()).zip(found) {
+                        row[columns.clone()].iter_mut().zip(found).for_each(|(norm, found)| *norm += found);
+                    }
+                    if graph.layers()[layer].wiring == Wiring::Table {
+                        tables[layer].resize(rows, TableUses::default());
+                        site.record_table_use(edge, layer, [x, &first], &mut tables[layer])?;
                     }
                 }
             }

@@ -86,6 +86,20 @@ pub(crate) trait Kernels: Send + Sync + Sized + 'static {
         scratch: &mut Self::Scratch,
     ) -> Result<()>;
 
+    /// That gradient, and the transposed convolution of `c`.
+    fn pullback_with_gradient(
+        &self,
+        (plan, weights): (&Self::Affine, &Self::Weights),
+        [x, c]: [&Self::Buffer; 2],
+        with_bias: bool,
+        sum: &mut Self::Gradient,
+        sink: Sink<'_, Self::Buffer>,
+        scratch: &mut Self::Scratch,
+    ) -> Result<()> {
+        self.convolve(plan, weights, Convolution::Transposed, c, sink, scratch)?;
+        self.add_gradient(plan, x, c, with_bias, sum, scratch)
+    }
+
     /// Each sample's squared gradient norm in the weights and in the biases.
     fn gradient_norms(
         &self,

@@ -43,6 +43,18 @@ impl<K: Kernels> Rule<K> for Affine {
         on.kernels.add_gradient(&on.plan.layers[self.layer], x, c, is_value, sum, on.scratch)
     }
 
+    fn pullback_with_gradient(
+        &self,
+        on: Context<'_, K>,
+        x_and_c: [&K::Buffer; 2],
+        is_value: bool,
+        sum: &mut K::Gradient,
+        to: Sink<'_, K::Buffer>,
+    ) -> Result<()> {
+        let layer = (&on.plan.layers[self.layer], &on.weights[self.layer]);
+        on.kernels.pullback_with_gradient(layer, x_and_c, is_value, sum, to, on.scratch)
+    }
+
     fn gradient_norms(
         &self,
         on: Context<'_, K>,

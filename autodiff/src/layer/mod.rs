@@ -69,6 +69,19 @@ pub(crate) trait Rule<K: Kernels>: Send + Sync {
         Ok(())
     }
 
+    /// That gradient and the pullback of c, which may share work.
+    fn pullback_with_gradient(
+        &self,
+        on: Context<'_, K>,
+        [x, c]: [&K::Buffer; 2],
+        is_value: bool,
+        sum: &mut K::Gradient,
+        to: Sink<'_, K::Buffer>,
+    ) -> Result<()> {
+        self.pullback(Context { scratch: &mut *on.scratch, ..on }, c, to)?;
+        self.add_gradient(on, [x, c], is_value, sum)
+    }
+
     /// Each sample's squared norm of that gradient, in the weights and in the biases.
     fn gradient_norms(
         &self,

@@ -73,7 +73,7 @@ impl AffinePlan {
         };
         let gradient = GradientPlan::new(
             Connections { input, output, taps, links: &links, lanes, sheets },
-            forward.winograd.as_ref(),
+            [forward.winograd.as_ref(), backward.winograd.as_ref()],
         );
         let halving = (may_halve && forward.winograd.is_some() && backward.winograd.is_some()).then(|| {
             let halved = Shape::new(output.channels, output.height / 2, output.width / 2);

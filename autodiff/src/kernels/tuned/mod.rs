@@ -213,7 +213,32 @@ impl<S: Isa> Kernels for Tuned<S> {
     ) -> Result<()> {
         let sum = sum.panels(&plan.packing);
         Operands { simd: self.simd, x: &x.values, c: Source::of(c), sheets: x.sheets }
-            .add(plan, with_bias, sum, scratch);
+            .add(plan, with_bias, sum, None, scratch);
+        Ok(())
+    }
+
+    fn pullback_with_gradient(
+        &self,
+        (plan, weights): (&AffinePlan, &Weights<S>),
+        [x, c]: [&Image<S>; 2],
+        with_bias: bool,
+        sum: &mut Sum<S>,
+        sink: Sink<'_, Image<S>>,
+        scratch: &mut Scratch<S>,
+    ) -> Result<()> {
+        let pullback = if plan.gradient.suits_a_pullback() {
+            Some((weights, Writer::stacked(self.simd, sink, plan.input.size(), c.sheets)))
+        } else {
+            self.convolve(plan, weights, Convolution::Transposed, c, sink, scratch)?;
+            None
+        };
+        Operands { simd: self.simd, x: &x.values, c: Source::of(c), sheets: x.sheets }.add(
+            plan,
+            with_bias,
+            sum.panels(&plan.packing),
+            pullback,
+            scratch,
+        );
         Ok(())
     }
 

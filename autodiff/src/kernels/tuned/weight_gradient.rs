@@ -8,7 +8,7 @@ use super::direct_gradient::{DirectByLanes, DirectByUnits};
 use super::gram::{carry, dot};
 use super::halved::Source;
 use super::simd::{Isa, Lanes, MAX_LANES, Vector, row_sums, square, vectorised};
-use super::winograd::{POSITIONS, TiledGradient, Tiling};
+use super::winograd::{POSITIONS, Pullback, TRANSFORM_COST, TiledGradient, Tiling};
 use crate::{Link, Shape};
 
 /// What eight multiply-adds cost by lanes.
@@ -16,6 +16,8 @@ const LANE_COST: usize = 11;
 
 /// What it costs to take one sum from Winograd's positions to the taps.
 const TAPS_COST: usize = 150;
+/// What it costs to transpose, for each vector.
+const TRANSPOSE_COST: usize = 4;
 /// By units, fewer input channels than this are no faster.
 const FEWEST_ROWS: usize = 6;
 
@@ -33,6 +35,8 @@ pub(super) struct GradientPlan {
     by_lanes: Algorithm,
     /// Where it is faster for a sum.
     by_units: Option<Algorithm>,
+    /// Where it is faster to take a sum on the tiles of the pullback.
+    with_pullback: Option<TiledGradient>,
 }
 
 enum Algorithm {
@@ -53,30 +57,50 @@ pub(super) struct Connections<'a> {
 }
 
 impl GradientPlan {
-    pub fn new(connections: Connections<'_>, tiling: Option<&Tiling>) -> Self {
+    pub fn new(connections: Connections<'_>, [forward, backward]: [Option<&Tiling>; 2]) -> Self {
         let Connections { input, output, taps, links, lanes, sheets } = connections;
         let (channels, units) = (input.channels, output.channels);
-        let padded = units.next_multiple_of(lanes);
-        // In multiply-adds. By lanes, each weight's lanes must be added up. By units, c is padded to whole panels
-        // and transposed, and the padding is transformed too.
-        let (terms, finish, padding) = match tiling {
-            Some(tiling) => {
-                (POSITIONS * sheets * tiling.tile_count(), TAPS_COST * units, 3 * (padded - units))
-            }
-            None => (sheets * links.len(), 0, 0),
+        let tiles = |tiling: &Tiling| sheets * tiling.tile_count();
+        let terms =
+            |tiling: Option<&Tiling>| tiling.map_or(sheets * links.len(), |tiling| POSITIONS * tiles(tiling));
+        // In multiply-adds. Each weight's lanes must be added up.
+        let lane_cost = |tiling: Option<&Tiling>| {
+            let finish = tiling.map_or(0, |_| TAPS_COST * units) + 8 * taps * units.next_multiple_of(lanes);
+            channels * (terms(tiling) * units * LANE_COST / 8 + finish)
         };
-        let lane_cost = channels * (terms * units * LANE_COST / 8 + finish + 8 * taps * padded);
-        let unit_cost =
-            terms * (channels.max(FEWEST_ROWS) * padded + padding) + 4 * sheets * output.pixels() * padded;
-        let plan = |method| match (tiling, method) {
+        // One image is padded to whole panels and transposed, and the padding is transformed too.
+        let unit_cost = |tiling: Option<&Tiling>, rows: usize, transposed: Shape| {
+            let padded = transposed.channels.next_multiple_of(lanes);
+            let padding = tiling.map_or(0, |_| 3 * (padded - transposed.channels));
+            terms(tiling) * (rows.max(FEWEST_ROWS) * padded + padding)
+                + TRANSPOSE_COST * sheets * transposed.pixels() * padded
+        };
+        let plan = |method| match (forward, method) {
             (Some(tiling), _) => Algorithm::Winograd(tiling.plan_gradient(method)),
             (None, Method::ByLanes) => Algorithm::DirectByLanes(DirectByLanes::new(connections)),
             (None, Method::ByUnits) => Algorithm::DirectByUnits(DirectByUnits::new(connections)),
         };
+        let (by_lanes, by_units) = (lane_cost(forward), unit_cost(forward, channels, output));
+        let with_pullback = forward.zip(backward).and_then(|(forward, backward)| {
+            let apart = by_lanes.min(by_units) + TRANSFORM_COST * tiles(forward) * units;
+            let turning_back = 2 * TRANSPOSE_COST * taps * channels * units / lanes;
+            let costs = [
+                (Method::ByLanes, lane_cost(Some(backward))),
+                (Method::ByUnits, unit_cost(Some(backward), units, input) + turning_back),
+            ];
+            let plans = costs.into_iter().map(|(method, cost)| (backward.plan_gradient(method), cost));
+            let faster = plans.filter(|(plan, cost)| *cost < apart && backward.has_bands_of(plan));
+            Some(faster.min_by_key(|&(_, cost)| cost)?.0)
+        });
         Self {
             by_lanes: plan(Method::ByLanes),
-            by_units: (unit_cost < lane_cost).then(|| plan(Method::ByUnits)),
+            by_units: (by_units < by_lanes).then(|| plan(Method::ByUnits)),
+            with_pullback,
         }
+    }
+
+    pub fn suits_a_pullback(&self) -> bool {
+        self.with_pullback.is_some()
     }
 }
 
@@ -131,12 +155,24 @@ impl<S: Isa> Target<'_, S> {
 }
 
 impl<S: Isa> Operands<'_, S> {
-    /// Adds a group's gradient to `sum`, which has the layout of the panels.
-    pub fn add(self, plan: &AffinePlan, with_bias: bool, sum: &mut [Vector<S>], scratch: &mut Scratch<S>) {
-        let (GradientPlan { by_lanes, by_units }, panel_len) = (&plan.gradient, plan.packing.panels.len);
-        match &plan.forward.whole {
-            Some(whole) => whole.add_gradient(self, sum, scratch),
-            None => self.weights(
+    /// Adds a group's gradient to `sum`, which has the layout of the panels. Only a plan that
+    /// [suits a pullback](GradientPlan::suits_a_pullback) may be given one.
+    pub fn add(
+        self,
+        plan: &AffinePlan,
+        with_bias: bool,
+        sum: &mut [Vector<S>],
+        pullback: Option<Pullback<'_, S>>,
+        scratch: &mut Scratch<S>,
+    ) {
+        let (GradientPlan { by_lanes, by_units, with_pullback }, panel_len) =
+            (&plan.gradient, plan.packing.panels.len);
+        match (plan.backward.winograd.as_ref().zip(with_pullback.as_ref()), &plan.forward.whole) {
+            (Some((tiling, tiled)), _) if pullback.is_some() => {
+                tiling.gradient(tiled, self, &mut Target::Sum { sum, panel_len }, pullback, scratch)
+            }
+            (_, Some(whole)) => whole.add_gradient(self, sum, scratch),
+            (_, None) => self.weights(
                 plan,
                 by_units.as_ref().unwrap_or(by_lanes),
                 &mut Target::Sum { sum, panel_len },
@@ -174,7 +210,7 @@ impl<S: Isa> Operands<'_, S> {
             (Algorithm::DirectByLanes(direct), _, target) => direct.multiply(self, target, scratch),
             (Algorithm::DirectByUnits(direct), _, Target::Sum { sum, .. }) => direct.add(self, sum, scratch),
             (Algorithm::Winograd(tiled), Some(tiling), target) => {
-                tiling.gradient(tiled, self, target, scratch)
+                tiling.gradient(tiled, self, target, None, scratch)
             }
             _ => unreachable!("the plan has no such algorithm"),
         }

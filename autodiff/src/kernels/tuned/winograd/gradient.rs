@@ -2,6 +2,9 @@
 //!
 //! The sums of all weights stay while the image passes in bands. By lanes a wide layer has too many sums for that,
 //! so its whole image is transformed first, and its weights pass in chunks.
+//!
+//! On the adjoint's tiles, x and c change places: the sum is of (Bᵀ·c·B) ⊗ (A·x·Aᵀ). The pullback needs that same
+//! transform of c, so the two are then taken together.
 
 use std::ops::Range;
 
@@ -9,14 +12,17 @@ use super::band::Band;
 use super::transforms::{Input, KernelAdjoint, OutputAdjoint, Transform};
 use super::{POSITIONS, Tiling};
 use crate::Shape;
+use crate::kernels::Flow;
 use crate::kernels::tuned::Scratch;
 use crate::kernels::tuned::buffer::{Vectors, spread, staggered};
 use crate::kernels::tuned::halved::Source;
+use crate::kernels::tuned::panels::Panels;
 use crate::kernels::tuned::product::{
     AcrossLanes, ByLane, Column, Product, Repeat, Run, even_share, pieces, spaced_columns,
 };
-use crate::kernels::tuned::simd::{Isa, Vector};
+use crate::kernels::tuned::simd::{Isa, Vector, square, vectorised};
 use crate::kernels::tuned::weight_gradient::{Method, Operands, Target, transpose_pixels};
+use crate::kernels::tuned::weights::Weights;
 use crate::kernels::tuned::writer::Writer;
 
 /// By lanes, the most sums that stay at each position, and otherwise the input channels of a chunk.
@@ -25,10 +31,14 @@ const CHUNK_COLUMNS: usize = 12;
 /// A halved cotangent is made whole about this many vectors at a time, which stay in the first cache.
 const STRETCH: usize = 96;
 
+/// The weights that a cotangent goes back through, and where the result goes.
+pub(in crate::kernels::tuned) type Pullback<'a, S> = (&'a Weights<S>, Writer<'a, S>);
+
 pub(in crate::kernels::tuned) struct TiledGradient {
     method: Method,
     sums_stay: bool,
-    /// The units and the input channels of a chunk.
+    /// The units and the input channels of a chunk. By units, the channels of the image that is transposed, and
+    /// of the other.
     units: usize,
     channels: usize,
     /// By units, one for each tile of a band.
@@ -43,7 +53,7 @@ impl Tiling {
     }
 
     pub fn plan_gradient(&self, method: Method) -> TiledGradient {
-        let (channels, units, lanes) = (self.input.channels, self.output.channels, self.panels.lanes);
+        let Panels { channels, units, lanes, .. } = self.panels;
         if method == Method::ByLanes {
             let sums_stay = self.band_rows < self.sheets * self.down && channels * units <= MOST_STAYING;
             let channels = if sums_stay { channels } else { even_share(channels, CHUNK_COLUMNS) };
@@ -57,7 +67,7 @@ impl Tiling {
                 columns: spaced_columns(channels, 1, units),
             };
         }
-        let units = units.next_multiple_of(lanes);
+        let (channels, units) = (self.input.channels, self.output.channels.next_multiple_of(lanes));
         let run = |tile| Run { a: tile * spread(channels) * lanes, b: tile * spread(units), len: lanes };
         let runs = (0..self.columns.len()).map(run).collect();
         TiledGradient {
@@ -70,45 +80,61 @@ impl Tiling {
         }
     }
 
+    /// Whether the gradient passes in the same bands as the convolution.
+    pub fn has_bands_of(&self, plan: &TiledGradient) -> bool {
+        plan.sums_stay || self.band_rows == self.sheets * self.down
+    }
+
+    /// A `pullback` needs the adjoint's tiles, and a plan with [its bands](Self::has_bands_of).
     pub fn gradient<S: Isa>(
         &self,
         plan: &TiledGradient,
         Operands { simd, x, c, sheets }: Operands<'_, S>,
         target: &mut Target<'_, S>,
+        pullback: Option<Pullback<'_, S>>,
         scratch: &mut Scratch<S>,
     ) {
-        let (channels, units, all_rows) = (self.input.channels, self.output.channels, sheets * self.down);
-        let by_units = plan.method == Method::ByUnits;
-        let (width, len) = match by_units {
-            true => (plan.units, staggered(plan.channels * plan.columns.len())),
-            false => (units, staggered(plan.channels * plan.units)),
+        let (by_units, is_adjoint) = (plan.method == Method::ByUnits, self.panels.flow == Flow::Back);
+        let [read_image, tiled_image] =
+            if is_adjoint { [c, Source::whole(x)] } else { [Source::whole(x), c] };
+        let (channels, units, len) = match by_units {
+            true => (plan.channels, plan.units, staggered(plan.channels * plan.columns.len())),
+            false => (self.panels.channels, self.panels.units, staggered(plan.channels * plan.units)),
         };
+        let all_rows = sheets * self.down;
         let (band_rows, together, chunk_step) =
             if plan.sums_stay { (self.band_rows, self.strips, POSITIONS * len) } else { (all_rows, 6, 0) };
         let chunks = pieces(units, plan.units)
             .flat_map(|units| pieces(channels, plan.channels).map(move |channels| (units.clone(), channels)));
         let sums = scratch.sums.sized(POSITIONS * len + (units - 1) / plan.units * chunk_step);
-        let zeros = &*scratch.zeros.sized((self.input.width * channels).max(self.output.width * width));
+        let zeros = &*scratch.zeros.sized(self.input.width.max(self.output.width) * channels.max(units));
         for rows in pieces(all_rows, band_rows) {
-            let (x_band, c_band) = self.bands(rows.clone());
-            let (c, c_band) = if by_units {
-                transposed(simd, c, c_band, [&mut scratch.transposed, &mut scratch.whole.values])
+            let bands @ (read, written) = self.bands(rows.clone());
+            let tiled = Band { least_strip: 0, ..written };
+            let (tiled_image, tiled) = if by_units {
+                transposed(simd, tiled_image, tiled, [&mut scratch.transposed, &mut scratch.whole.values])
             } else {
-                (c, c_band)
+                (tiled_image, tiled)
             };
-            let x_strips = scratch.input_strips.sized(6 * x_band.strip_len());
-            let c_strips = scratch.output_strips.sized(6 * c_band.strip_len());
-            x_band.to_strips::<S, Input>(simd, Source::whole(x), zeros, x_strips);
-            c_band.to_strips::<S, OutputAdjoint>(simd, c, zeros, c_strips);
+            let read_strips = scratch.input_strips.sized(6 * read.strip_len());
+            let tiled_strips = scratch.output_strips.sized(6 * tiled.strip_len());
+            read.to_strips::<S, Input>(simd, read_image, zeros, read_strips);
+            tiled.to_strips::<S, OutputAdjoint>(simd, tiled_image, zeros, tiled_strips);
             for strips in pieces(6, together) {
-                let (count, x_len, c_len) = (6 * strips.len(), x_band.position_len(), c_band.position_len());
-                let (x, c) = (scratch.inputs.sized(count * x_len), scratch.outputs.sized(count * c_len));
-                x_band.to_positions::<S, Input>(simd, x_strips, strips.clone(), x);
-                c_band.to_positions::<S, OutputAdjoint>(simd, c_strips, strips.clone(), c);
+                let (count, tiles) = (6 * strips.len(), read.tiles());
+                let inputs = scratch.inputs.sized(count * read.position_len());
+                let outputs = scratch.outputs.sized(count * tiled.position_len());
+                tiled.to_positions::<S, OutputAdjoint>(simd, tiled_strips, strips.clone(), outputs);
+                read.to_positions::<S, Input>(simd, read_strips, strips.clone(), inputs);
+                let mut factors = [(&*inputs, read.position_len()), (&*outputs, tiled.position_len())];
+                if is_adjoint && !by_units {
+                    factors.reverse();
+                }
+                let [(x, x_len), (c, c_len)] = factors;
                 for (index, chunk) in chunks.clone().enumerate() {
                     let sums = &mut sums[index * chunk_step..][..POSITIONS * len];
                     let writer = Writer::plain(simd, &mut sums[6 * strips.start * len..], rows.start > 0);
-                    let (x, c, tiles) = (&x[chunk.1.start..], &c[chunk.0.start..], x_band.tiles());
+                    let (x, c) = (&x[chunk.1.start..], &c[chunk.0.start..]);
                     if by_units {
                         let (runs, columns) = (&plan.runs[..tiles], &plan.columns);
                         Product { form: AcrossLanes, a: x, rows: channels, b: c, runs, columns }
@@ -124,6 +150,12 @@ impl Tiling {
                         self.finish(simd, plan, chunk, sums, target, &mut scratch.transposed);
                     }
                 }
+                if let Some((weights, _)) = pullback {
+                    self.weigh(simd, weights, bands, (strips, inputs), &mut scratch.outputs, read_strips);
+                }
+            }
+            if let Some((_, writer)) = pullback {
+                written.write(read_strips, bytemuck::cast_slice(zeros), writer);
             }
         }
     }
@@ -138,14 +170,22 @@ impl Tiling {
         target: &mut Target<'_, S>,
         spare: &mut Vectors<S>,
     ) {
-        let (len, tap_len) = (sums.len() / POSITIONS, self.input.channels);
+        let (len, tap_len) = (sums.len() / POSITIONS, self.panels.channels);
         if let (Method::ByUnits, Target::Sum { sum, panel_len }) = (plan.method, &mut *target) {
-            for (column, panel) in plan.columns.iter().zip(sum.chunks_mut(*panel_len)) {
-                KernelAdjoint::squares(
-                    (&sums[column.out..], len),
-                    tap_len,
-                    (Writer::plain(simd, panel, true), tap_len),
-                );
+            let rows = plan.channels;
+            for (index, column) in plan.columns.iter().enumerate() {
+                let sums = (&sums[column.out..], len);
+                if self.panels.flow == Flow::Forward {
+                    let panel = Writer::plain(simd, &mut sum[index * *panel_len..], true);
+                    KernelAdjoint::squares(sums, rows, (panel, rows));
+                    continue;
+                }
+                let (taps, first) = (spare.sized(9 * rows), index * S::LANES);
+                KernelAdjoint::squares(sums, rows, (Writer::plain(simd, taps, false), rows));
+                for (tap, units) in taps.chunks(rows).enumerate() {
+                    let places = tap * tap_len + first..tap * tap_len + tap_len.min(first + S::LANES);
+                    add_transposed(simd, units, (sum, *panel_len), places);
+                }
             }
             return;
         }
@@ -158,7 +198,23 @@ impl Tiling {
     }
 }
 
-/// The rows of c that a band covers, with units in the lanes, and that band on them.
+/// Adds each unit's vector, which has input channels in its lanes, to those channels' `places` in the panels.
+fn add_transposed<S: Isa>(
+    simd: S,
+    units: &[Vector<S>],
+    (sum, panel_len): (&mut [Vector<S>], usize),
+    places: Range<usize>,
+) {
+    vectorised!(simd, {
+        for (units, panel) in units.chunks(S::LANES).zip(sum.chunks_mut(panel_len)) {
+            for (sum, value) in panel[places.clone()].iter_mut().zip(&simd.transpose(square(simd, units))) {
+                *sum = simd.add_f32s(*sum, *value);
+            }
+        }
+    });
+}
+
+/// The rows of an image that a band covers, with channels in the lanes, and that band on them.
 fn transposed<'a, S: Isa>(
     simd: S,
     c: Source<'_, S>,

@@ -11,11 +11,11 @@ mod whole;
 use std::ops::Range;
 
 use self::band::Band;
-pub(super) use self::gradient::TiledGradient;
+pub(super) use self::gradient::{Pullback, TiledGradient};
 use self::transforms::{Input, Kernel, Transform};
 pub(super) use self::whole::WholeImage;
 use super::Scratch;
-use super::buffer::{Image, spread, staggered};
+use super::buffer::{Image, Vectors, spread, staggered};
 use super::halved::Source;
 use super::panels::Panels;
 use super::product::{Column, Repeat, Run, even_share, pieces, spaced_columns};
@@ -28,7 +28,7 @@ use crate::{Geometry, Shape};
 pub(super) const POSITIONS: usize = 36;
 
 /// What the transforms cost for each channel of each tile, in multiply-adds.
-const TRANSFORM_COST: usize = 220;
+pub(super) const TRANSFORM_COST: usize = 220;
 /// A band has about this many tiles, to use each weight more than once.
 const BAND_TILES: usize = 8;
 /// Positions that take no more vectors than this are worked on together. They fit the first cache.
@@ -82,10 +82,13 @@ impl Tiling {
     fn bands(&self, rows: Range<usize>) -> (Band<6>, Band<4>) {
         let Self { input, output, padding, down, across, .. } = *self;
         let (first_row, rows, turned) = (rows.start, rows.len(), self.panels.flow == Flow::Back);
-        (
-            Band { image: input, padding, down, cut: 0, least_strip: 0, first_row, rows, across, turned },
-            Band { image: output, padding: 0, down, cut: 0, least_strip: 0, first_row, rows, across, turned },
-        )
+        let read =
+            Band { image: input, padding, down, cut: 0, least_strip: 0, first_row, rows, across, turned };
+        let written =
+            Band { image: output, padding: 0, down, cut: 0, least_strip: 0, first_row, rows, across, turned };
+        // Each strip of results takes the place of the one that it came from, which is still in cache.
+        let least_strip = read.strip_len().max(written.strip_len());
+        (Band { least_strip, ..read }, Band { least_strip, ..written })
     }
 
     pub fn convolve<S: Isa>(
@@ -96,34 +99,52 @@ impl Tiling {
         writer: Writer<'_, S>,
         scratch: &mut Scratch<S>,
     ) {
-        let (simd, (read, written)) = (writer.simd, self.bands(0..self.band_rows));
-        let inputs = scratch.inputs.sized(6 * self.strips * read.position_len());
-        let outputs = scratch.outputs.sized(6 * self.strips * written.position_len());
-        // Each strip of results takes the place of the one that it came from, which is still in cache.
-        let least_strip = read.strip_len().max(written.strip_len());
-        let all_strips = scratch.input_strips.sized(6 * least_strip);
+        let simd = writer.simd;
         let zeros = scratch.zeros.sized((self.input.width * self.input.channels).max(self.output.channels));
         let biases = bytemuck::cast_slice(if with_bias { &weights.biases[..] } else { zeros });
         for rows in pieces(from.sheets * self.down, self.band_rows) {
             let (read, written) = self.bands(rows);
-            let (read, written) = (Band { least_strip, ..read }, Band { least_strip, ..written });
+            let all_strips = scratch.input_strips.sized(6 * read.strip_len());
             read.to_strips::<S, Input>(simd, Source::of(from), zeros, all_strips);
             for strips in pieces(6, self.strips) {
-                let (a, b, out) = (self.panels.channels, read.position_len(), written.position_len());
+                let inputs = scratch.inputs.sized(6 * strips.len() * read.position_len());
                 read.to_positions::<S, Input>(simd, all_strips, strips.clone(), inputs);
-                for (index, runs) in self.runs.chunks(MOST_TERMS / S::LANES).enumerate() {
-                    self.panels.multiply(
-                        (&weights.transformed[6 * strips.start * a..], false),
-                        inputs,
-                        (runs, &self.columns[..read.tiles()]),
-                        Repeat { count: 6 * strips.len(), a, b, out },
-                        Writer::plain(simd, outputs, index > 0),
-                    );
-                }
-                written.gather_strips(simd, outputs, strips, all_strips);
+                self.weigh(
+                    simd,
+                    weights,
+                    (read, written),
+                    (strips, inputs),
+                    &mut scratch.outputs,
+                    all_strips,
+                );
             }
             written.write(all_strips, biases, writer);
         }
+    }
+
+    /// Multiplies the positions of some strips by the weights, and gathers the results into those strips.
+    fn weigh<S: Isa>(
+        &self,
+        simd: S,
+        weights: &Weights<S>,
+        (read, written): (Band<6>, Band<4>),
+        (strips, positions): (Range<usize>, &[Vector<S>]),
+        spare: &mut Vectors<S>,
+        all_strips: &mut [Vector<S>],
+    ) {
+        let (a, b, out) = (self.panels.channels, read.position_len(), written.position_len());
+        let (count, first) = (6 * strips.len(), 6 * strips.start * a);
+        let outputs = spare.sized(count * out);
+        for (index, runs) in self.runs.chunks(MOST_TERMS / S::LANES).enumerate() {
+            self.panels.multiply(
+                (&weights.transformed[first..], false),
+                positions,
+                (runs, &self.columns[..read.tiles()]),
+                Repeat { count, a, b, out },
+                Writer::plain(simd, outputs, index > 0),
+            );
+        }
+        written.gather_strips(simd, outputs, strips, all_strips);
     }
 }
 
