@@ -150,6 +150,19 @@ fn every_fast_convolution_matches_the_float64_reference() {
     }
 }
 
+/// A layer that widens takes its weight gradient on its pullback's tiles: in bands, or in chunks of weights.
+#[test]
+fn a_gradient_that_shares_its_pullbacks_tiles_matches_the_float64_reference() {
+    for (side, channels, units, padding) in [(4, 30, 75, 1), (4, 61, 139, 1), (13, 14, 37, 0), (10, 5, 19, 2)]
+    {
+        let (mut builder, x) = GraphBuilder::new(Shape::new(2, side, side)).unwrap();
+        let x = builder.conv("a", x, Conv::new(channels, 1)).unwrap();
+        let x = builder.conv("b", x, Conv::new(units, 3).padding(padding)).unwrap();
+        let logits = builder.dense("fc", x, 3).unwrap();
+        assert_float32_matches(&builder.finish(logits).unwrap(), 37, 0);
+    }
+}
+
 /// Large images are never stored between a ReLU and a 2×2 average, unless a copy stands in between. Both graphs
 /// switch the same ReLUs, which float64 would not.
 #[test]

@@ -1,7 +1,7 @@
 //! The weight gradient through Winograd's positions: Gᵀ·[Σ over tiles of (A·c·Aᵀ) ⊗ (Bᵀ·x·B)]·G.
 //!
-//! The sums of all weights stay while the image passes in bands. By lanes a wide layer has too many sums for that,
-//! so its whole image is transformed first, and its weights pass in chunks.
+//! The sums of all weights stay while the image passes in bands. Where the sums are too many for that, the
+//! whole image is transformed first, and the weights pass in chunks.
 //!
 //! On the adjoint's tiles, x and c change places: the sum is of (Bᵀ·c·B) ⊗ (A·x·Aᵀ). The pullback needs that same
 //! transform of c, so the two are then taken together.
@@ -28,6 +28,11 @@ use crate::kernels::tuned::writer::Writer;
 /// By lanes, the most sums that stay at each position, and otherwise the input channels of a chunk.
 const MOST_STAYING: usize = 512;
 const CHUNK_COLUMNS: usize = 12;
+/// By units, the weights pass in chunks for at most this many tiles, which are smaller than their sums.
+const FEW_TILES: usize = 2;
+/// A multiple of any vector's lanes, since the adjoint's rows become whole panels.
+const CHUNK_ROWS: usize = 32;
+const CHUNK_PANELS: usize = 3;
 /// A halved cotangent is made whole about this many vectors at a time, which stay in the first cache.
 const STRETCH: usize = 96;
 
@@ -37,13 +42,15 @@ pub(in crate::kernels::tuned) type Pullback<'a, S> = (&'a Weights<S>, Writer<'a,
 pub(in crate::kernels::tuned) struct TiledGradient {
     method: Method,
     sums_stay: bool,
-    /// The units and the input channels of a chunk. By units, the channels of the image that is transposed, and
+    /// The units and the input channels. By units, the padded channels of the image that is transposed, and those
     /// of the other.
-    units: usize,
-    channels: usize,
+    all: [usize; 2],
+    chunk: [usize; 2],
+    /// Vectors from one position of a chunk's sums to the next.
+    len: usize,
     /// By units, one for each tile of a band.
     runs: Vec<Run>,
-    /// By lanes, one for each input channel of a chunk. By units, one for each panel.
+    /// By lanes, one for each input channel of a chunk. By units, one for each of its panels.
     columns: Vec<Column>,
 }
 
@@ -52,37 +59,34 @@ impl Tiling {
         self.down * self.across
     }
 
+    fn is_one_band(&self) -> bool {
+        self.band_rows == self.sheets * self.down
+    }
+
     pub fn plan_gradient(&self, method: Method) -> TiledGradient {
         let Panels { channels, units, lanes, .. } = self.panels;
         if method == Method::ByLanes {
-            let sums_stay = self.band_rows < self.sheets * self.down && channels * units <= MOST_STAYING;
-            let channels = if sums_stay { channels } else { even_share(channels, CHUNK_COLUMNS) };
-            let (units, runs) = (units.min(lanes), Vec::new());
-            return TiledGradient {
-                method,
-                sums_stay,
-                units,
-                channels,
-                runs,
-                columns: spaced_columns(channels, 1, units),
-            };
+            let sums_stay = !self.is_one_band() && channels * units <= MOST_STAYING;
+            let rows = units.min(lanes);
+            let count = if sums_stay { channels } else { even_share(channels, CHUNK_COLUMNS) };
+            let (all, chunk, len) = ([units, channels], [rows, count], staggered(count * rows));
+            let (runs, columns) = (Vec::new(), spaced_columns(count, 1, rows));
+            return TiledGradient { method, sums_stay, all, chunk, len, runs, columns };
         }
-        let (channels, units) = (self.input.channels, self.output.channels.next_multiple_of(lanes));
+        let all @ [units, channels] = [self.output.channels.next_multiple_of(lanes), self.input.channels];
         let run = |tile| Run { a: tile * spread(channels) * lanes, b: tile * spread(units), len: lanes };
         let runs = (0..self.columns.len()).map(run).collect();
-        TiledGradient {
-            method,
-            sums_stay: true,
-            units,
-            channels,
-            runs,
-            columns: spaced_columns(units / lanes, lanes, channels),
-        }
+        let sums_stay = !self.is_one_band() || self.columns.len() > FEW_TILES || channels <= CHUNK_ROWS;
+        let chunk =
+            if sums_stay { all } else { [lanes * even_share(units / lanes, CHUNK_PANELS), CHUNK_ROWS] };
+        let (count, rows) = (chunk[0] / lanes, chunk[1]);
+        let (len, columns) = (staggered(count * rows), spaced_columns(count, lanes, rows));
+        TiledGradient { method, sums_stay, all, chunk, len, runs, columns }
     }
 
     /// Whether the gradient passes in the same bands as the convolution.
     pub fn has_bands_of(&self, plan: &TiledGradient) -> bool {
-        plan.sums_stay || self.band_rows == self.sheets * self.down
+        plan.sums_stay || self.is_one_band()
     }
 
     /// A `pullback` needs the adjoint's tiles, and a plan with [its bands](Self::has_bands_of).
@@ -97,16 +101,14 @@ impl Tiling {
         let (by_units, is_adjoint) = (plan.method == Method::ByUnits, self.panels.flow == Flow::Back);
         let [read_image, tiled_image] =
             if is_adjoint { [c, Source::whole(x)] } else { [Source::whole(x), c] };
-        let (channels, units, len) = match by_units {
-            true => (plan.channels, plan.units, staggered(plan.channels * plan.columns.len())),
-            false => (self.panels.channels, self.panels.units, staggered(plan.channels * plan.units)),
-        };
+        let TiledGradient { all: [units, channels], chunk: [chunk_units, chunk_channels], len, .. } = *plan;
         let all_rows = sheets * self.down;
         let (band_rows, together, chunk_step) =
             if plan.sums_stay { (self.band_rows, self.strips, POSITIONS * len) } else { (all_rows, 6, 0) };
-        let chunks = pieces(units, plan.units)
-            .flat_map(|units| pieces(channels, plan.channels).map(move |channels| (units.clone(), channels)));
-        let sums = scratch.sums.sized(POSITIONS * len + (units - 1) / plan.units * chunk_step);
+        let chunks = pieces(units, chunk_units).flat_map(|units| {
+            pieces(channels, chunk_channels).map(move |channels| (units.clone(), channels))
+        });
+        let sums = scratch.sums.sized(POSITIONS * len + (units - 1) / chunk_units * chunk_step);
         let zeros = &*scratch.zeros.sized(self.input.width.max(self.output.width) * channels.max(units));
         for rows in pieces(all_rows, band_rows) {
             let bands @ (read, written) = self.bands(rows.clone());
@@ -136,8 +138,9 @@ impl Tiling {
                     let writer = Writer::plain(simd, &mut sums[6 * strips.start * len..], rows.start > 0);
                     let (x, c) = (&x[chunk.1.start..], &c[chunk.0.start..]);
                     if by_units {
-                        let (runs, columns) = (&plan.runs[..tiles], &plan.columns);
-                        Product { form: AcrossLanes, a: x, rows: channels, b: c, runs, columns }
+                        let (runs, columns) =
+                            (&plan.runs[..tiles], &plan.columns[..chunk.0.len() / S::LANES]);
+                        Product { form: AcrossLanes, a: x, rows: chunk.1.len(), b: c, runs, columns }
                             .write(Repeat { count, a: x_len, b: c_len, out: len }, writer);
                     } else {
                         let (runs, columns) =
@@ -170,17 +173,17 @@ impl Tiling {
         target: &mut Target<'_, S>,
         spare: &mut Vectors<S>,
     ) {
-        let (len, tap_len) = (sums.len() / POSITIONS, self.panels.channels);
+        let (len, tap_len) = (plan.len, self.panels.channels);
         if let (Method::ByUnits, Target::Sum { sum, panel_len }) = (plan.method, &mut *target) {
-            let rows = plan.channels;
-            for (index, column) in plan.columns.iter().enumerate() {
+            let rows = channels.len();
+            for (first, column) in units.step_by(S::LANES).zip(&plan.columns) {
                 let sums = (&sums[column.out..], len);
                 if self.panels.flow == Flow::Forward {
-                    let panel = Writer::plain(simd, &mut sum[index * *panel_len..], true);
-                    KernelAdjoint::squares(sums, rows, (panel, rows));
+                    let panel = &mut sum[first / S::LANES * *panel_len + channels.start..];
+                    KernelAdjoint::squares(sums, rows, (Writer::plain(simd, panel, true), tap_len));
                     continue;
                 }
-                let (taps, first) = (spare.sized(9 * rows), index * S::LANES);
+                let (taps, sum) = (spare.sized(9 * rows), &mut sum[channels.start / S::LANES * *panel_len..]);
                 KernelAdjoint::squares(sums, rows, (Writer::plain(simd, taps, false), rows));
                 for (tap, units) in taps.chunks(rows).enumerate() {
                     let places = tap * tap_len + first..tap * tap_len + tap_len.min(first + S::LANES);
@@ -189,11 +192,11 @@ impl Tiling {
             }
             return;
         }
-        let places = channels.len() * plan.units;
+        let places = channels.len() * plan.chunk[0];
         let taps = spare.sized(9 * places);
         KernelAdjoint::squares((sums, len), places, (Writer::plain(simd, taps, false), places));
         for (tap, gradients) in taps.chunks(places).enumerate() {
-            target.take(simd, units.clone(), tap * tap_len + channels.start, gradients, plan.units);
+            target.take(simd, units.clone(), tap * tap_len + channels.start, gradients, plan.chunk[0]);
         }
     }
 }
