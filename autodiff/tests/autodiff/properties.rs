@@ -163,6 +163,18 @@ fn a_gradient_that_shares_its_pullbacks_tiles_matches_the_float64_reference() {
     }
 }
 
+#[test]
+fn a_convolution_that_sees_only_padding_gives_its_biases() {
+    let (mut builder, x) = GraphBuilder::new(Shape::new(2, 1, 1)).unwrap();
+    let x = builder.conv("a", x, Conv::new(37, 1)).unwrap();
+    let blind = builder.conv("b", x, Conv::new(37, 1).padding(1).stride(3)).unwrap();
+    let logits = builder.add(blind, x).unwrap();
+    let graph = builder.finish(logits).unwrap();
+    for count in [1, 19] {
+        assert_float32_matches(&graph, count, 0);
+    }
+}
+
 /// Large images are never stored between a ReLU and a 2×2 average, unless a copy stands in between. Both graphs
 /// switch the same ReLUs, which float64 would not.
 #[test]

@@ -112,7 +112,9 @@ impl Convolutions {
             (scratch.staged.sized(self.input.size()), scratch.threads.min(self.most_threads));
         scratch.unsummed.resize_with(threads.max(scratch.unsummed.len()), Default::default);
         share(&mut scratch.unsummed[..threads], staged.chunks_mut(pixels), |unsummed, block, to| {
-            let (a, rows) = (&weights[block * S::LANES..], (channels - block * S::LANES).min(S::LANES));
+            // A window that sees only padding has no weights.
+            let a = weights.get(block * S::LANES..).unwrap_or_default();
+            let rows = (channels - block * S::LANES).min(S::LANES);
             let unsummed = unsummed.sized(pixels * height);
             for (runs, columns) in &self.backward {
                 Product { form, a, rows, b: c, runs, columns }
