@@ -197,8 +197,8 @@ impl<'a, K: Kernels> Tape<'a, K> {
                 let first_meets =
                     if second.is_some() { tangent.map(|t| (t, false)) } else { Some((x, true)) };
                 let orders = [
-                    (Some(&first), first_meets, &mut *cotangents),
                     (second.as_ref(), Some((x, true)), &mut *seconds),
+                    (Some(&first), first_meets, &mut *cotangents),
                 ];
                 for (c, meets, slots) in orders {
                     let (Some(c), on) = (c, site.context(edge, values, scratch)) else { continue };
